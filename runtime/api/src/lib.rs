@@ -1,0 +1,1 @@
+//! Run TensorFlow models from safe Rust.

@@ -1,0 +1,1 @@
+//! libtensorflow.so: TensorFlow's C API on the Runnel runtime.

@@ -1,0 +1,1 @@
+//! Matrix products, convolution, vector maths and a thread pool, on plain slices.

@@ -1,0 +1,2 @@
+//! The runnel command, a client of any library with TensorFlow's C API.
+fn main() {}

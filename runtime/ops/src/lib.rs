@@ -1,0 +1,1 @@
+//! TensorFlow's ops: schemas, shapes, CPU kernels and gradients.

@@ -1,0 +1,1 @@
+//! The protocol buffer messages that TensorFlow's files and C API use.

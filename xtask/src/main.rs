@@ -1,0 +1,2 @@
+//! tfci: build, test and release a native library, the same on a laptop and in CI.
+fn main() {}
