@@ -1,7 +1,41 @@
 //! Matrix products, convolution, vector maths and a thread pool, on plain slices.
 //!
-//! This crate is internal to Runnel: its API may change in any release.
+//! This crate is internal to Runnel: its API may change in any release. Callers validate shapes;
+//! slices whose lengths contradict the shapes given with them cause a panic.
 
+mod conv;
+mod depthwise;
+mod epilogue;
+mod gemm;
+mod maths;
+mod matrix;
+mod memory;
 mod pool;
+mod pooling;
+mod simd;
+mod window;
 
+pub use conv::PackedFilter;
+pub use epilogue::{Activation, Epilogue};
+pub use gemm::PackedMatrix;
+pub use maths::Function;
+pub use matrix::Matrix;
+pub use memory::OutOfMemory;
 pub use pool::Pool;
+pub use pooling::Pooling;
+pub use simd::Isa;
+pub use window::{Axis, Window};
+
+/// The threads and the instruction set that a computation runs on.
+#[derive(Clone, Copy, Debug)]
+pub struct Cpu<'a> {
+    pub pool: &'a Pool,
+    pub isa: Isa,
+}
+
+impl<'a> Cpu<'a> {
+    /// Runs on `pool` with [`Isa::active`].
+    pub fn new(pool: &'a Pool) -> Self {
+        Self { pool, isa: Isa::active() }
+    }
+}

@@ -1,0 +1,78 @@
+//! Seeded property tests against plain references in double precision.
+
+mod images;
+mod maths;
+mod pool;
+mod products;
+
+use fastrand::Rng;
+use runnel_cpu::{Activation, Cpu, Epilogue, Function, Isa, Pool};
+
+/// Calls `check` with `cases` seeds on each instruction set, each with several thread counts.
+fn for_each_case(cases: u64, check: impl Fn(Cpu, &mut Rng)) {
+    for pool in [1, 2, 5].map(Pool::new) {
+        for isa in Isa::available() {
+            for seed in (0..cases).map(|case| case * 8 + pool.threads() as u64) {
+                // Shown only when the test fails, where the last line names the case.
+                println!("seed {seed}, {}, {} threads", isa.name(), pool.threads());
+                check(Cpu { pool: &pool, isa }, &mut Rng::with_seed(seed));
+            }
+        }
+    }
+}
+
+fn random_values(rng: &mut Rng, len: usize) -> Vec<f32> {
+    (0..len).map(|_| rng.f32() * 2.0 - 1.0).collect()
+}
+
+fn pick<T: Copy>(rng: &mut Rng, options: &[T]) -> T {
+    options[rng.usize(..options.len())]
+}
+
+/// Allows the rounding error of sums of `terms` products of values in `-1..1`.
+#[track_caller]
+fn assert_sums_close(actual: &[f32], expected: &[f64], terms: usize) {
+    assert_eq!(actual.len(), expected.len());
+    let tolerance = 1e-7 * (terms as f64 + 8.0);
+    for (index, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
+        let error = (f64::from(actual) - expected).abs();
+        let both_nan = actual.is_nan() && expected.is_nan();
+        assert!(error <= tolerance || both_nan, "element {index} is {actual}, not {expected}");
+    }
+}
+
+struct RandomEpilogue {
+    bias: Option<Vec<f32>>,
+    residual: Option<Vec<f32>>,
+    activation: Activation,
+}
+
+impl RandomEpilogue {
+    fn new(rng: &mut Rng, rows: usize, cols: usize) -> Self {
+        use Activation::{Identity, Relu, Relu6};
+        Self {
+            bias: rng.bool().then(|| random_values(rng, cols)),
+            residual: rng.bool().then(|| random_values(rng, rows * cols)),
+            activation: pick(rng, &[Identity, Relu, Relu6, Activation::Function(Function::Tanh)]),
+        }
+    }
+
+    fn borrow(&self) -> Epilogue<'_> {
+        let (bias, residual) = (self.bias.as_deref(), self.residual.as_deref());
+        Epilogue { bias, residual, activation: self.activation }
+    }
+
+    fn apply(&self, sums: &mut [f64]) {
+        for (index, sum) in sums.iter_mut().enumerate() {
+            for addend in self.bias.iter().chain(&self.residual) {
+                *sum += f64::from(addend[index % addend.len()]);
+            }
+            *sum = match self.activation {
+                Activation::Identity => *sum,
+                Activation::Relu => sum.max(0.0),
+                Activation::Relu6 => sum.clamp(0.0, 6.0),
+                Activation::Function(function) => maths::reference(function, *sum),
+            };
+        }
+    }
+}
