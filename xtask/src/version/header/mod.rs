@@ -1,0 +1,136 @@
+//! Reads the version of a C header, and refuses where the answer would be a guess.
+
+mod detect;
+mod family;
+mod names;
+mod packing;
+
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::Result;
+
+pub(super) use self::names::Role;
+use self::packing::Packing;
+use super::Version;
+use super::preprocessor::{Doubt, Pass, Place, Preprocessor};
+use crate::error::{failure, usage};
+
+const NAME_THE_MACROS: &str = "name the macros with `--macro ROLE=NAME`, or under [version.macros] \
+     (roles: major, minor, patch, suffix, build, string, packed)";
+
+const MAX_DOUBTS: usize = 200;
+
+/// A header, and what the user has said about it.
+#[derive(Default)]
+pub(super) struct Request {
+    pub(super) header: PathBuf,
+    pub(super) macros: BTreeMap<Role, String>,
+    pub(super) defines: Vec<String>,
+    pub(super) undefines: Vec<String>,
+    pub(super) packing: Option<String>,
+}
+
+pub(super) struct Reading {
+    pub(super) version: Version,
+    /// Where the major number is defined.
+    pub(super) place: Place,
+    family: String,
+    /// What each macro of the family expands to.
+    values: BTreeMap<Rc<str>, String>,
+}
+
+/// Reads the header as a compiler would, then again for each branch that could go the other way,
+/// to see that the version stays the same.
+pub(super) fn read(request: &Request) -> Result<Reading> {
+    let packing = request.packing.as_deref().map(Packing::parse).transpose()?;
+    if packing.is_some() && !request.macros.contains_key(&Role::Packed) {
+        return Err(usage(
+            "a packing is given, but no macro has the role `packed`",
+            NAME_THE_MACROS,
+        ));
+    }
+    let detect = |pass: &Pass| detect::version(&pass.macros, request, packing.as_ref());
+    let mut preprocessor =
+        Preprocessor::new(&request.header, &request.defines, &request.undefines)?;
+    let plain = preprocessor.run(&[])?;
+    let mut answer = detect(&plain);
+
+    let family = answer.as_ref().ok().map(|reading| reading.family.clone());
+    let matters = |name: &str| {
+        request.macros.values().any(|named| named == name)
+            || names::classify(name).is_some_and(|(it, _)| family.as_ref().is_none_or(|f| *f == it))
+    };
+    let mut search = Search::default();
+    search.add(&[], plain.doubts(&request.header, matters));
+    while let Some((doubt, reversed)) = search.next(request)? {
+        let pass = preprocessor.run(&reversed)?;
+        search.add(&reversed, pass.doubts(&request.header, matters));
+        // A way that runs into an `#error` is one that no build takes.
+        let Some(other) = detect(&pass).ok().filter(|_| pass.errors <= plain.errors) else {
+            continue;
+        };
+        match &answer {
+            Ok(first) if first.family == other.family && first.version != other.version => {
+                return Err(depends_on(&doubt, Some(first), &other));
+            }
+            // The version lies behind a guard against direct inclusion.
+            Err(_) if pass.errors < plain.errors => answer = Ok(other),
+            Err(_) if other.values.keys().any(|name| plain.macros.get(name).is_none()) => {
+                return Err(depends_on(&doubt, None, &other));
+            }
+            _ => {}
+        }
+    }
+    answer
+}
+
+/// The doubtful branches to try. Each is tried once, with those reversed that lead to it.
+#[derive(Default)]
+struct Search {
+    seen: HashSet<Place>,
+    pending: VecDeque<(Doubt, Vec<Doubt>)>,
+}
+
+impl Search {
+    fn add(&mut self, leading: &[Doubt], doubts: Vec<Doubt>) {
+        for doubt in doubts.into_iter().filter(|doubt| self.seen.insert(doubt.place.clone())) {
+            let reversed = leading.iter().chain([&doubt]).cloned().collect();
+            self.pending.push_back((doubt, reversed));
+        }
+    }
+
+    fn next(&mut self, request: &Request) -> Result<Option<(Doubt, Vec<Doubt>)>> {
+        if self.seen.len() > MAX_DOUBTS {
+            let header = request.header.display();
+            return Err(failure(
+                format!("the version in {header} depends on more than {MAX_DOUBTS} conditions"),
+                "name the header that defines the version, or give the version one of its own",
+            ));
+        }
+        Ok(self.pending.pop_front())
+    }
+}
+
+fn depends_on(doubt: &Doubt, first: Option<&Reading>, other: &Reading) -> anyhow::Error {
+    let Doubt { place, name } = doubt;
+    let none = BTreeMap::new();
+    let before = first.map_or(&none, |first| &first.values);
+    let dropped = before.keys().filter(|name| !other.values.contains_key(*name));
+    let changed = other.values.iter().filter(|&(name, value)| before.get(name) != Some(value));
+    let macros: Vec<&str> =
+        changed.map(|(name, _)| name).chain(dropped).map(AsRef::as_ref).collect();
+    let first = first.map_or("missing".to_owned(), |first| first.version.to_string());
+    failure(
+        format!(
+            "{place}: the value of {} depends on {name}, which the header does not settle: \
+             the version is {first} or {}",
+            macros.join(", "),
+            other.version
+        ),
+        format!(
+            "pass `-D {name}=VALUE` or `-U {name}`, or set `defines` or `undefines` under [version]"
+        ),
+    )
+}

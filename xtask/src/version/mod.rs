@@ -1,0 +1,186 @@
+//! `tfci version`: the project's version, from a C header or Cargo.toml.
+
+mod header;
+mod manifests;
+mod number;
+mod preprocessor;
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::ValueEnum;
+use serde::Deserialize;
+
+use self::header::{Request, Role};
+use self::manifests::Statement;
+pub(crate) use self::number::Version;
+use crate::error::{failure, suggestion, usage};
+
+/// The `[version]` table.
+#[derive(Debug, Default, Deserialize)]
+#[serde(deny_unknown_fields, default, rename_all = "kebab-case")]
+pub(crate) struct Config {
+    header: Option<PathBuf>,
+    macros: BTreeMap<Role, String>,
+    defines: Vec<String>,
+    undefines: Vec<String>,
+    packing: Option<String>,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// Read this C header or .bzl file, and no other file of the project
+    #[arg(long, global = true, value_name = "FILE")]
+    header: Option<PathBuf>,
+    /// The macro with a role: major, minor, patch, suffix, build, string or packed
+    #[arg(long = "macro", global = true, value_name = "ROLE=NAME", value_parser = parse_macro)]
+    macros: Vec<(Role, String)>,
+    /// Define a macro, as for a compiler
+    #[arg(short = 'D', global = true, value_name = "NAME=VALUE")]
+    defines: Vec<String>,
+    /// State that a macro is not defined
+    #[arg(short = 'U', global = true, value_name = "NAME")]
+    undefines: Vec<String>,
+    /// How the packed macro is computed, such as 'major*10000 + minor*100 + patch'
+    #[arg(long, global = true, value_name = "FORMULA")]
+    packing: Option<String>,
+    /// Print the version and its parts as JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Verify that the header, Cargo.toml, Cargo.lock and pyproject.toml agree
+    Check,
+}
+
+fn parse_macro(text: &str) -> Result<(Role, String), String> {
+    let (role, name) = text
+        .split_once('=')
+        .filter(|(_, name)| !name.is_empty())
+        .ok_or("write ROLE=NAME, such as major=LIB_VERSION_MAJOR")?;
+    let role = Role::from_str(role, true).map_err(|_| {
+        let roles: Vec<String> = Role::value_variants().iter().map(Role::to_string).collect();
+        format!("`{role}` is not a role; {}", suggestion(role, roles.iter().map(String::as_str)))
+    })?;
+    Ok((role, name.to_owned()))
+}
+
+/// The version in the configured header, or else in Cargo.toml. Starts no process.
+pub(crate) fn read(root: &Path, config: &Config) -> Result<Option<Version>> {
+    Ok(locate(root, config.request(root)?.as_ref())?.map(|(version, _)| version))
+}
+
+pub(crate) fn run(args: &Args, root: &Path, config: &Config) -> Result<()> {
+    let (version, place) =
+        locate(root, args.request(root, config)?.as_ref())?.ok_or_else(|| {
+            usage(
+                format!("{} has no version header and no version in Cargo.toml", root.display()),
+                NAME_THE_HEADER,
+            )
+        })?;
+    if matches!(args.command, Some(Command::Check)) && args.header.is_none() {
+        check(&version, &place, &manifests::statements(root)?)?;
+    }
+    let mut stdout = io::stdout().lock();
+    if args.json {
+        let [major, minor, patch] = version.numbers;
+        let document = serde_json::json!({
+            "version": version.to_string(),
+            "major": major,
+            "minor": minor,
+            "patch": patch,
+            "suffix": version.suffix,
+            "pep440": version.pep440(),
+        });
+        writeln!(stdout, "{document:#}")?;
+    } else {
+        writeln!(stdout, "{version}")?;
+    }
+    Ok(())
+}
+
+const NAME_THE_HEADER: &str =
+    "pass `--header FILE`, or set `header` under [version] in ci/tfci.toml";
+
+impl Config {
+    fn request(&self, root: &Path) -> Result<Option<Request>> {
+        let request = Request {
+            header: self.header.as_ref().map(|header| root.join(header)).unwrap_or_default(),
+            macros: self.macros.clone(),
+            defines: self.defines.clone(),
+            undefines: self.undefines.clone(),
+            packing: self.packing.clone(),
+        };
+        with_header(request)
+    }
+}
+
+impl Args {
+    /// The flags, on top of the configuration if they concern the configured header.
+    fn request(&self, root: &Path, config: &Config) -> Result<Option<Request>> {
+        let mut request = config.request(root)?.unwrap_or_default();
+        if let Some(header) = &self.header {
+            if header.canonicalize().ok() != request.header.canonicalize().ok() {
+                request = Request::default();
+            }
+            request.header.clone_from(header);
+        }
+        request.macros.extend(self.macros.iter().cloned());
+        let is_defined =
+            |name: &String| self.defines.iter().any(|it| it.split('=').next() == Some(name));
+        request.undefines.retain(|name| !is_defined(name));
+        request.undefines.extend_from_slice(&self.undefines);
+        request.defines.extend_from_slice(&self.defines);
+        request.packing = self.packing.clone().or(request.packing);
+        with_header(request)
+    }
+}
+
+/// `None` for a request that says nothing at all.
+fn with_header(request: Request) -> Result<Option<Request>> {
+    let Request { header, macros, defines, undefines, packing } = &request;
+    if !header.as_os_str().is_empty() {
+        Ok(Some(request))
+    } else if macros.is_empty() && defines.is_empty() && undefines.is_empty() && packing.is_none() {
+        Ok(None)
+    } else {
+        Err(usage("version macros are given, but no header", NAME_THE_HEADER))
+    }
+}
+
+/// The version, and the `file:line` that it comes from.
+fn locate(root: &Path, request: Option<&Request>) -> Result<Option<(Version, String)>> {
+    if let Some(request) = request {
+        let reading = header::read(request)?;
+        let place = reading.place.to_string();
+        let place = Path::new(&place).strip_prefix(root).unwrap_or(Path::new(&place));
+        return Ok(Some((reading.version, place.display().to_string())));
+    }
+    let Some(statement) = manifests::cargo_version(root)? else { return Ok(None) };
+    Ok(Some((statement.version()?, format!("{}:{}", statement.file, statement.line))))
+}
+
+fn check(version: &Version, place: &str, statements: &[Statement]) -> Result<()> {
+    let describe = |statement: &Statement| {
+        let Statement { file, line, text } = statement;
+        match statement.wanted(version) {
+            Some(wanted) => format!("\n  {file}:{line} says {text}, not {wanted}"),
+            None => format!("\n  {file}:{line} says {text}, and PEP 440 cannot spell {version}"),
+        }
+    };
+    let others: String =
+        statements.iter().filter(|it| !it.agrees_with(version)).map(describe).collect();
+    if others.is_empty() {
+        return Ok(());
+    }
+    Err(failure(
+        format!("the versions disagree\n  {place} says {version}{others}"),
+        "correct the files that are behind; `cargo update --workspace` refreshes Cargo.lock",
+    ))
+}

@@ -1,0 +1,175 @@
+//! Splits C source into the tokens of its directives.
+//!
+//! Works on bytes, as a compiler does, so the encoding of comments never matters.
+
+use std::rc::Rc;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Kind {
+    Name,
+    Number,
+    /// A string literal, with its quotes.
+    String,
+    Other,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Token {
+    pub(crate) kind: Kind,
+    pub(crate) text: Rc<str>,
+    /// White space or a comment comes before it.
+    pub(crate) spaced: bool,
+}
+
+impl Token {
+    pub(crate) fn is(&self, text: &str) -> bool {
+        &*self.text == text
+    }
+}
+
+/// The tokens after the `#` of one directive.
+pub(super) struct Directive {
+    pub(super) line: usize,
+    pub(super) tokens: Vec<Token>,
+}
+
+/// A `/*` that never ends.
+pub(super) struct OpenComment {
+    pub(super) line: usize,
+}
+
+pub(super) fn directives(source: &[u8]) -> Result<Vec<Directive>, OpenComment> {
+    let (text, line_starts) = join_lines(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source));
+    let line_of = |offset| line_starts.partition_point(|&start| start <= offset);
+    let mut lexer = Lexer { text: &text, at: 0, open_comment: None };
+    let mut found = Vec::new();
+    while lexer.at < text.len() {
+        if lexer.next().is_some_and(|(_, text, _)| text == b"#") {
+            let line = line_of(lexer.at - 1);
+            found.push(Directive { line, tokens: lexer.rest_of_line() });
+        }
+        while lexer.next().is_some() {}
+        lexer.at += 1;
+    }
+    lexer.open_comment.map_or(Ok(found), |offset| Err(OpenComment { line: line_of(offset) }))
+}
+
+/// The tokens of one line of text.
+pub(crate) fn tokens(line: &str) -> Vec<Token> {
+    Lexer { text: line.as_bytes(), at: 0, open_comment: None }.rest_of_line()
+}
+
+/// Tokens as they were written, with one space for each run of white space.
+pub(crate) fn spell(tokens: &[Token]) -> String {
+    let mut text = String::new();
+    for token in tokens {
+        if token.spaced && !text.is_empty() {
+            text.push(' ');
+        }
+        text.push_str(&token.text);
+    }
+    text
+}
+
+/// Removes line continuations and makes every line end `\n`. Also returns the offset in the
+/// result at which each line of the source starts.
+fn join_lines(mut source: &[u8]) -> (Vec<u8>, Vec<usize>) {
+    let mut text = Vec::with_capacity(source.len());
+    let mut line_starts = Vec::new();
+    while !source.is_empty() {
+        line_starts.push(text.len());
+        let end = source.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
+        let (line, rest) = source.split_at(end.unwrap_or(source.len()));
+        // gcc and clang allow blanks between the backslash and the end of the line.
+        match line.trim_ascii_end().strip_suffix(b"\\") {
+            Some(continued) => text.extend_from_slice(continued),
+            None => {
+                text.extend_from_slice(line);
+                text.push(b'\n');
+            }
+        }
+        source = rest.strip_prefix(b"\r\n").or(rest.get(1..)).unwrap_or_default();
+    }
+    (text, line_starts)
+}
+
+struct Lexer<'a> {
+    text: &'a [u8],
+    at: usize,
+    open_comment: Option<usize>,
+}
+
+impl<'a> Lexer<'a> {
+    fn rest_of_line(&mut self) -> Vec<Token> {
+        std::iter::from_fn(|| self.next())
+            .map(|(kind, text, spaced)| Token {
+                kind,
+                text: String::from_utf8_lossy(text).into(),
+                spaced,
+            })
+            .collect()
+    }
+
+    /// The next token on this line: its kind, its text and whether space comes before it.
+    fn next(&mut self) -> Option<(Kind, &'a [u8], bool)> {
+        let before = self.at;
+        self.skip_space();
+        let spaced = self.at > before;
+        let rest = self.text.get(self.at..)?;
+        let (kind, length) = match rest {
+            [] | [b'\n', ..] => return None,
+            [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..] => {
+                (Kind::Number, run(rest, |byte| is_word(byte) || matches!(byte, b'.' | b'\'')))
+            }
+            [b'"' | b'\'', ..] => quoted(rest),
+            [first, ..] if is_word(*first) => (Kind::Name, run(rest, is_word)),
+            [b'.', b'.', b'.', ..] => (Kind::Other, 3),
+            [b'<' | b'>' | b'=' | b'!', b'=', ..] => (Kind::Other, 2),
+            [first @ (b'<' | b'>' | b'&' | b'|' | b'#'), second, ..] if first == second => {
+                (Kind::Other, 2)
+            }
+            _ => (Kind::Other, 1),
+        };
+        self.at += length;
+        Some((kind, &rest[..length], spaced))
+    }
+
+    fn skip_space(&mut self) {
+        while let Some(rest) = self.text.get(self.at..) {
+            self.at += match rest {
+                [b' ' | b'\t' | b'\x0b' | b'\x0c', ..] => 1,
+                [b'/', b'/', ..] => run(rest, |byte| byte != b'\n'),
+                [b'/', b'*', body @ ..] => match body.windows(2).position(|end| end == b"*/") {
+                    Some(length) => length + 4,
+                    None => {
+                        self.open_comment = Some(self.at);
+                        rest.len()
+                    }
+                },
+                _ => return,
+            };
+        }
+    }
+}
+
+fn is_word(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'$' | 0x80..)
+}
+
+fn run(text: &[u8], belongs: impl Fn(u8) -> bool) -> usize {
+    text.iter().position(|&byte| !belongs(byte)).unwrap_or(text.len())
+}
+
+/// An unmatched quote, as in `#error don't`, takes the rest of its line.
+fn quoted(text: &[u8]) -> (Kind, usize) {
+    let mut at = 1;
+    loop {
+        match &text[at..] {
+            [] | [b'\n', ..] => return (Kind::Other, at),
+            [b'\\', escaped, ..] if *escaped != b'\n' => at += 2,
+            [b'"', ..] if text[0] == b'"' => return (Kind::String, at + 1),
+            [b'\'', ..] if text[0] == b'\'' => return (Kind::Other, at + 1),
+            _ => at += 1,
+        }
+    }
+}
