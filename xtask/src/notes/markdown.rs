@@ -1,0 +1,104 @@
+//! Fits people's text into a Markdown list without letting it break the entry's structure.
+
+const BULLETS: [&str; 3] = ["* ", "- ", "+ "];
+
+/// The notes in a fragment: one, or one for each item if the fragment is itself a list.
+pub(super) fn notes(text: &str) -> Vec<String> {
+    let lines: Vec<&str> = text.lines().map(str::trim_end).skip_while(|it| it.is_empty()).collect();
+    let margin = lines.first().map_or(0, |first| indentation(first));
+    let is_list = lines.first().is_some_and(|first| bullet_text(first.trim_start()).is_some());
+
+    let mut notes: Vec<String> = Vec::new();
+    let mut item_margin = 0;
+    let mut fence = Fence::default();
+    for line in lines {
+        let mut line = dedent(line, margin);
+        match bullet_text(line).filter(|_| is_list && !fence.is_open()) {
+            Some(item) => {
+                item_margin = line.len() - item.len();
+                line = item;
+                notes.push(String::new());
+            }
+            None if notes.is_empty() => notes.push(String::new()),
+            None => line = dedent(line, item_margin),
+        }
+        let Some(note) = notes.last_mut() else { continue };
+        // A heading would pass for the start of a section or of another release.
+        if !fence.covers(line) && line.starts_with('#') && is_heading(line) {
+            note.push('\\');
+        }
+        note.push_str(line);
+        note.push('\n');
+    }
+    notes.iter().map(|note| note.trim().to_owned()).filter(|note| !note.is_empty()).collect()
+}
+
+/// Whether more words can follow `note` on its last line without landing in a block.
+pub(super) fn ends_in_prose(note: &str) -> bool {
+    let last = note.lines().next_back().unwrap_or_default();
+    let starts_block = ["```", "~~~", "|"].iter().any(|mark| last.trim_start().starts_with(mark));
+    !starts_block && indentation(last) < 4 && bullet_text(last.trim_start()).is_none()
+}
+
+/// A name, so that Markdown shows it as it is.
+pub(super) fn escape(name: &str) -> String {
+    let mut escaped = String::new();
+    let mut previous = None;
+    for c in name.chars().filter(|c| !c.is_control()) {
+        let is_markup = match c {
+            '\\' | '`' | '*' | '[' | ']' | '<' | '>' | '~' => true,
+            // Inside a word, as in many handles, an underscore starts no emphasis.
+            '_' => !previous.is_some_and(char::is_alphanumeric),
+            '#' | '-' | '+' => previous.is_none(),
+            _ => false,
+        };
+        if is_markup {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+        previous = Some(c);
+    }
+    escaped
+}
+
+fn bullet_text(line: &str) -> Option<&str> {
+    BULLETS.iter().find_map(|bullet| line.strip_prefix(bullet)).map(str::trim_start)
+}
+
+fn is_heading(line: &str) -> bool {
+    line.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace)
+}
+
+fn indentation(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '\t']).len()
+}
+
+fn dedent(line: &str, margin: usize) -> &str {
+    &line[indentation(line).min(margin)..]
+}
+
+/// Follows fenced code blocks from line to line.
+#[derive(Default)]
+struct Fence<'a> {
+    opening: Option<&'a str>,
+}
+
+impl<'a> Fence<'a> {
+    fn is_open(&self) -> bool {
+        self.opening.is_some()
+    }
+
+    /// Takes the next line, and says whether it is part of a block.
+    fn covers(&mut self, line: &'a str) -> bool {
+        let line = line.trim_start();
+        let info = line.trim_start_matches(['`', '~']);
+        let marks = &line[..line.len() - info.len()];
+        match self.opening {
+            Some(opening) if info.is_empty() && marks.starts_with(opening) => self.opening = None,
+            Some(_) => {}
+            None if marks.len() >= 3 && !info.contains('`') => self.opening = Some(marks),
+            None => return false,
+        }
+        true
+    }
+}
