@@ -1,0 +1,82 @@
+//! File access. The runtime reads models, checkpoints and assets through this alone.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use crate::{Code, Error, Result, error};
+
+pub trait FileSystem: Send + Sync {
+    fn open(&self, path: &Path) -> Result<Box<dyn RandomAccessFile>>;
+
+    /// Whether there is a file or a folder at `path`.
+    fn exists(&self, path: &Path) -> bool;
+
+    /// The whole of a file.
+    fn read(&self, path: &Path) -> Result<Vec<u8>> {
+        let file = self.open(path)?;
+        let size = usize::try_from(file.size()).unwrap_or(usize::MAX);
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size).map_err(|_| {
+            error!(ResourceExhausted, "{}: out of memory for its {size} bytes", path.display())
+        })?;
+        bytes.resize(size, 0);
+        file.read_at(0, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+pub trait RandomAccessFile: Send + Sync {
+    fn size(&self) -> u64;
+
+    /// Fills `into`. A read past the end is `OUT_OF_RANGE`.
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()>;
+}
+
+/// The operating system's files.
+pub struct LocalFileSystem;
+
+struct LocalFile {
+    path: PathBuf,
+    file: File,
+    size: u64,
+}
+
+impl FileSystem for LocalFileSystem {
+    fn open(&self, path: &Path) -> Result<Box<dyn RandomAccessFile>> {
+        let metadata = path.metadata().map_err(|cause| io_error(path, &cause))?;
+        // Opening a named pipe would wait for a writer for ever.
+        if !metadata.is_file() {
+            return Err(error!(FailedPrecondition, "{} is not a regular file", path.display()));
+        }
+        let file = File::open(path).map_err(|cause| io_error(path, &cause))?;
+        Ok(Box::new(LocalFile { path: path.into(), file, size: metadata.len() }))
+    }
+
+    fn exists(&self, path: &Path) -> bool {
+        path.exists()
+    }
+}
+
+impl RandomAccessFile for LocalFile {
+    fn size(&self) -> u64 {
+        self.size
+    }
+
+    fn read_at(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        self.file.read_exact_at(into, offset).map_err(|cause| io_error(&self.path, &cause))
+    }
+}
+
+fn io_error(path: &Path, cause: &io::Error) -> Error {
+    let code = match cause.kind() {
+        ErrorKind::NotFound => Code::NotFound,
+        ErrorKind::PermissionDenied => Code::PermissionDenied,
+        ErrorKind::UnexpectedEof => Code::OutOfRange,
+        ErrorKind::NotADirectory => Code::FailedPrecondition,
+        ErrorKind::InvalidInput | ErrorKind::InvalidFilename => Code::InvalidArgument,
+        _ => Code::Unknown,
+    };
+    Error::new(code, format!("{}: {cause}", path.display()))
+}

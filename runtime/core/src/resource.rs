@@ -1,0 +1,91 @@
+//! State that outlives a run.
+
+use std::any::Any;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::{DType, Error, PartialShape, Result, Tensor, ensure, error, invalid};
+
+/// A session's variables and other shared objects, by container and name.
+#[derive(Default)]
+pub struct Resources(Mutex<HashMap<(String, String), Arc<dyn Any + Send + Sync>>>);
+
+impl Resources {
+    pub fn get_or_create<T: Any + Send + Sync>(
+        &self,
+        container: &str,
+        name: &str,
+        create: impl FnOnce() -> T,
+    ) -> Result<Arc<T>> {
+        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let found = all.entry((container.into(), name.into())).or_insert_with(|| Arc::new(create()));
+        found.clone().downcast().map_err(|_| invalid!("'{name}' is another kind of resource"))
+    }
+}
+
+/// A mutable tensor, behind both resource handles and TensorFlow 1 references.
+///
+/// A read shares the elements and a write copies them only if a reader still holds them, so
+/// reads are free and never see a write half done.
+pub struct Variable {
+    name: String,
+    dtype: DType,
+    shape: PartialShape,
+    value: Mutex<Option<Tensor>>,
+}
+
+impl Variable {
+    /// A variable with no value yet.
+    pub fn new(name: &str, dtype: DType, shape: PartialShape) -> Self {
+        Self { name: name.into(), dtype, shape, value: Mutex::default() }
+    }
+
+    /// The current shape, or the declared one while there is no value.
+    pub fn shape(&self) -> PartialShape {
+        self.lock().as_ref().map_or_else(|| self.shape.clone(), |value| value.shape().into())
+    }
+
+    pub fn is_initialized(&self) -> bool {
+        self.lock().is_some()
+    }
+
+    /// The value, which must be of type `dtype`.
+    pub fn read(&self, dtype: DType) -> Result<Tensor> {
+        self.expect_dtype(dtype)?;
+        self.lock().clone().ok_or_else(|| self.uninitialized())
+    }
+
+    pub fn assign(&self, value: Tensor) -> Result<()> {
+        self.expect_dtype(value.dtype())?;
+        *self.lock() = Some(value.into_private()?);
+        Ok(())
+    }
+
+    /// Changes the value in place, while other readers and writers wait.
+    pub fn update(&self, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
+        change(self.lock().as_mut().ok_or_else(|| self.uninitialized())?)
+    }
+
+    /// Removes the value, and returns it.
+    pub fn clear(&self) -> Option<Tensor> {
+        self.lock().take()
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    fn expect_dtype(&self, dtype: DType) -> Result<()> {
+        ensure!(self.dtype == dtype, "variable '{}' is {}, not {dtype}", self.name, self.dtype);
+        Ok(())
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Option<Tensor>> {
+        self.value.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn uninitialized(&self) -> Error {
+        let name = &self.name;
+        error!(FailedPrecondition, "variable '{name}' has no value; run its initializer first")
+    }
+}
