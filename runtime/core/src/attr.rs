@@ -94,7 +94,10 @@ impl AttrValue {
 }
 
 fn function_from_proto(function: &proto::NameAttrList, scope: &Attrs) -> Result<FunctionRef> {
-    Ok(FunctionRef { name: function.name.clone(), attrs: Attrs::from_proto(&function.attr, scope)? })
+    Ok(FunctionRef {
+        name: function.name.clone(),
+        attrs: Attrs::from_proto(&function.attr, scope)?,
+    })
 }
 
 /// A type that [`Attrs::get`] can return.

@@ -34,7 +34,8 @@ unsafe impl Sync for Block {}
 
 impl Block {
     fn zeroed(len: usize) -> Option<Self> {
-        let layout = Layout::from_size_align(len.checked_add(ALIGNMENT)?, ALLOCATOR_ALIGNMENT).ok()?;
+        let layout =
+            Layout::from_size_align(len.checked_add(ALIGNMENT)?, ALLOCATOR_ALIGNMENT).ok()?;
         // SAFETY: the layout's size is not zero.
         let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
         // SAFETY: the padding is less than the `ALIGNMENT` spare bytes of the allocation.
@@ -44,7 +45,11 @@ impl Block {
 
     /// # Safety
     /// `data` is aligned to [`ALIGNMENT`] and valid for `len` bytes until `guard` is dropped.
-    pub(crate) unsafe fn foreign(data: NonNull<u8>, len: usize, guard: Box<dyn Send + Sync>) -> Self {
+    pub(crate) unsafe fn foreign(
+        data: NonNull<u8>,
+        len: usize,
+        guard: Box<dyn Send + Sync>,
+    ) -> Self {
         Self { data, len, owner: Owner::Foreign { _guard: guard } }
     }
 
@@ -96,7 +101,9 @@ impl Storage {
             Some(items)
         }
         match kind {
-            ItemKind::Bytes(size) => count.checked_mul(size).and_then(Block::zeroed).map(Self::Plain),
+            ItemKind::Bytes(size) => {
+                count.checked_mul(size).and_then(Block::zeroed).map(Self::Plain)
+            }
             ItemKind::String => defaults(count).map(Self::Strings),
             ItemKind::Handle => defaults(count).map(Self::Handles),
         }

@@ -23,7 +23,12 @@ pub trait Emit {
     }
 
     /// Applies an op that has one output, with attributes.
-    fn op_with(&mut self, op: &str, inputs: &[Value], attrs: &[(&str, AttrValue)]) -> Result<Value> {
+    fn op_with(
+        &mut self,
+        op: &str,
+        inputs: &[Value],
+        attrs: &[(&str, AttrValue)],
+    ) -> Result<Value> {
         let outputs = self.apply(op, inputs, attrs.iter().cloned().collect())?;
         outputs.first().copied().ok_or_else(|| error!(Internal, "{op} has no output"))
     }

@@ -133,11 +133,15 @@ impl Graph {
         self.nodes.get(node.id.0).is_some_and(|own| std::ptr::eq(&**own, node))
     }
 
+    /// Like [`Self::find`], where absence is an error.
+    pub fn find_node(&self, name: &str) -> Result<NodeId> {
+        self.by_name.get(name).copied().ok_or_else(|| error!(NotFound, "no node is named '{name}'"))
+    }
+
     /// The output called `node:index`, or plain `node` for the first.
     pub fn find_port(&self, name: &str) -> Result<Port> {
         let (node, index) = split_port_name(name);
-        let node = self.find(node).ok_or_else(|| error!(NotFound, "no node is named '{node}'"))?;
-        node.port(index)
+        self[self.find_node(node)?].port(index)
     }
 
     pub fn port_name(&self, port: Port) -> String {

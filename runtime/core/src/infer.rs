@@ -1,8 +1,6 @@
 //! Shape inference: what a shape function sees and produces.
 
-use crate::{
-    Attrs, BoundOp, DType, Definition, FromAttr, PartialShape, Result, Tensor, ensure,
-};
+use crate::{Attrs, BoundOp, DType, Definition, FromAttr, PartialShape, Result, Tensor, ensure};
 
 /// What is known of one output before the graph runs.
 ///

@@ -33,7 +33,8 @@ impl Library {
         }
         let schema = Schema::from_proto(&def.signature)
             .map_err(|error| error.context(format_args!("function '{name}'")))?;
-        Arc::make_mut(&mut self.0).insert(name, Arc::new(Function { schema: Arc::new(schema), def }));
+        Arc::make_mut(&mut self.0)
+            .insert(name, Arc::new(Function { schema: Arc::new(schema), def }));
         Ok(())
     }
 }

@@ -97,7 +97,10 @@ impl PartialShape {
 
     /// This shape, given that its rank must be `rank` or more.
     pub fn with_rank_at_least(&self, rank: usize) -> Result<Self> {
-        ensure!(self.rank().is_none_or(|r| r >= rank), "shape {self} must have rank {rank} or more");
+        ensure!(
+            self.rank().is_none_or(|r| r >= rank),
+            "shape {self} must have rank {rank} or more"
+        );
         Ok(self.clone())
     }
 

@@ -64,7 +64,8 @@ impl Registry {
             if self.contains(op.name()) {
                 return Err(error!(AlreadyExists, "op {} is declared twice", op.name()));
             }
-            self.entries.insert(op.name(), Entry { op, parsed: OnceLock::new(), registered: vec![] });
+            self.entries
+                .insert(op.name(), Entry { op, parsed: OnceLock::new(), registered: vec![] });
         }
         Ok(())
     }

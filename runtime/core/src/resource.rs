@@ -18,7 +18,8 @@ impl Resources {
         create: impl FnOnce() -> T,
     ) -> Result<Arc<T>> {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = all.entry((container.into(), name.into())).or_insert_with(|| Arc::new(create()));
+        let found =
+            all.entry((container.into(), name.into())).or_insert_with(|| Arc::new(create()));
         found.clone().downcast().map_err(|_| invalid!("'{name}' is another kind of resource"))
     }
 }
@@ -61,18 +62,14 @@ impl Variable {
         Ok(())
     }
 
-    /// Changes the value in place, while other readers and writers wait.
-    pub fn update(&self, change: impl FnOnce(&mut Tensor) -> Result<()>) -> Result<()> {
+    /// Changes the value, which must be of type `dtype`, while other readers and writers wait.
+    pub fn update(
+        &self,
+        dtype: DType,
+        change: impl FnOnce(&mut Tensor) -> Result<()>,
+    ) -> Result<()> {
+        self.expect_dtype(dtype)?;
         change(self.lock().as_mut().ok_or_else(|| self.uninitialized())?)
-    }
-
-    /// Removes the value, and returns it.
-    pub fn clear(&self) -> Option<Tensor> {
-        self.lock().take()
-    }
-
-    pub fn dtype(&self) -> DType {
-        self.dtype
     }
 
     fn expect_dtype(&self, dtype: DType) -> Result<()> {

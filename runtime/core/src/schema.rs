@@ -227,7 +227,10 @@ impl AttrSpec {
                 AttrValue::Int(int) => ("value", *int),
                 _ => ("length", value.list_len().map_or(minimum, |len| len as i64)),
             };
-            ensure!(actual >= minimum, "attribute '{name}' has {measure} {actual}, below {minimum}");
+            ensure!(
+                actual >= minimum,
+                "attribute '{name}' has {measure} {actual}, below {minimum}"
+            );
         }
         let text = |bytes: &Vec<u8>| format!("'{}'", bytes.escape_ascii());
         match (&self.allowed, value) {

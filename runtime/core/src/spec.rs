@@ -30,7 +30,12 @@ pub(crate) fn parse_arg(text: &str, attrs: &[AttrSpec]) -> Result<Arg> {
     if let Some(count) = count {
         find(count, AttrKind::Int).ok_or_else(|| invalid!("'{count}' is not an int attribute"))?;
     }
-    Ok(Arg { name: name.into(), dtype, count_attr: count.map(Into::into), is_ref: referent.is_some() })
+    Ok(Arg {
+        name: name.into(),
+        dtype,
+        count_attr: count.map(Into::into),
+        is_ref: referent.is_some(),
+    })
 }
 
 /// Parses `name: kind`, then optionally ` >= minimum`, then optionally ` = default`.

@@ -96,7 +96,8 @@ impl Tensor {
             return Self::from_bytes(dtype, dims, bytes);
         }
         // SAFETY: the address is aligned, and the caller vouches for the rest.
-        let mut buffer = Buffer::new(Storage::Plain(unsafe { Block::foreign(data, needed, guard) }));
+        let mut buffer =
+            Buffer::new(Storage::Plain(unsafe { Block::foreign(data, needed, guard) }));
         buffer.exposed = true;
         Ok(Self { dtype, shape, buffer: Some(Arc::new(buffer)) })
     }

@@ -25,7 +25,8 @@ impl TensorAttr {
     pub fn from_proto(proto: &TensorProto) -> Result<Self> {
         let dtype = DType::try_from(proto.dtype)?;
         let shape = PartialShape::from_proto(&proto.tensor_shape)?;
-        let shape = shape.to_shape().ok_or_else(|| invalid!("a tensor cannot have shape {shape}"))?;
+        let shape =
+            shape.to_shape().ok_or_else(|| invalid!("a tensor cannot have shape {shape}"))?;
         if dtype.size().is_some() && !proto.tensor_content.is_empty() {
             return Tensor::from_bytes(dtype, &shape, &proto.tensor_content).map(Self::from);
         }

@@ -1,0 +1,34 @@
+//! What the families of ops share.
+
+#[macro_use]
+mod dispatch;
+mod device;
+pub mod gradient;
+mod map;
+mod number;
+mod precision;
+mod strided;
+
+pub use device::CpuDevice;
+pub use dispatch::unsupported;
+pub use map::CpuContext;
+pub use number::{Float, Integer, Number, Real};
+pub use precision::{narrow, via_f32, widen};
+pub use strided::{Strides, Walk, broadcast_strides, broadcast_to, row_major, strided_copy};
+
+use runnel_core::{PartialShape, Result, ShapeContext};
+
+/// The shape function of an op whose output is shaped like its first input.
+pub fn same_shape(cx: &mut ShapeContext) -> Result<()> {
+    cx.set_output(0, cx.input(0))
+}
+
+/// The shape function of an op that broadcasts its first two inputs.
+pub fn broadcast_shape(cx: &mut ShapeContext) -> Result<()> {
+    cx.set_output(0, cx.input(0).broadcast(cx.input(1))?)
+}
+
+/// The shape function of an op whose output is a scalar.
+pub fn scalar_shape(cx: &mut ShapeContext) -> Result<()> {
+    cx.set_output(0, PartialShape::scalar())
+}
