@@ -98,6 +98,7 @@ fn best_families<'f, 'a>(
 ) -> Vec<&'f Family<'a>> {
     let mut whole: Vec<&Family> =
         families.values().filter(|it| it.has_three_numbers() || it.has_whole_string()).collect();
+    whole.retain(|family| !names::is_limit(&family.name));
     let is_own = |family: &Family| {
         family.members.iter().any(|member| member.definition.place.belongs_to(&request.header))
     };

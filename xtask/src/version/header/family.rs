@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::names::{Meaning, Role};
+use super::names::{self, Meaning, Role};
 use super::packing::Packing;
 use super::{NAME_THE_MACROS, Reading};
 use crate::error::failure;
@@ -79,6 +79,13 @@ impl<'a> Member<'a> {
         } else {
             Ok(None)
         }
+    }
+
+    /// Whether this string ends in a suffix that nothing defines. To pass over it would make a
+    /// candidate look like a final release.
+    fn lacks_suffix(&self) -> bool {
+        let meanings = self.value.iter().flatten().filter_map(|token| names::classify(&token.text));
+        meanings.map(|(_, meaning)| meaning).any(|it| it == Meaning::Plays(Role::Suffix))
     }
 
     fn spelled(&self) -> String {
@@ -201,6 +208,7 @@ impl<'a> Family<'a> {
             match member.dotted() {
                 Some((numbers, ending)) => wholes.push(Whole { member, numbers, ending }),
                 None if member.is_named => return Err(member.is_not("a version in quotes")),
+                None if member.lacks_suffix() => return Err(member.is_not("complete")),
                 None => {}
             }
         }

@@ -79,8 +79,10 @@ const VAGUE_PHRASES: &[(Meaning, &[&str])] = &[
 ];
 
 /// Words that mark a version as that of something other than the library.
-const OTHER_SUBJECTS: &[&str] =
-    &["MIN", "MINIMUM", "MAX", "REQUIRED", "COMPAT", "API", "ABI", "SO", "PROTOCOL", "FORMAT"];
+const OTHER_SUBJECTS: &[&str] = &["API", "ABI", "SO", "PROTOCOL", "FORMAT"];
+
+/// Words that mark a limit on versions, or the layout of a packed one.
+const LIMITS: &[&str] = &["MIN", "MINIMUM", "MAX", "REQUIRED", "COMPAT", "MASK", "SHIFT"];
 
 /// The family and meaning of a name: `TF_MAJOR_VERSION` and `TF_VER_MAJOR` are both the major
 /// number of `TF`.
@@ -103,8 +105,13 @@ pub(super) fn classify(name: &str) -> Option<(String, Meaning)> {
     says_version.then(|| (words.join("_"), Meaning::Plays(Role::String)))
 }
 
-/// Whether `family` is such as `LIB_ABI` or `LIB_MIN`, where `library` is `LIB`.
+/// Whether `family` is such as `LIB_ABI`, where `library` is `LIB`.
 pub(super) fn is_side_version(family: &str, library: &str) -> bool {
     let subject = family.strip_prefix(library).and_then(|rest| rest.strip_prefix('_'));
     subject.is_some_and(|subject| subject.split('_').any(|word| OTHER_SUBJECTS.contains(&word)))
+}
+
+/// Whether `family` is such as `LIB_MIN`. A library may itself be called `MAX`.
+pub(super) fn is_limit(family: &str) -> bool {
+    family.split('_').skip(1).any(|word| LIMITS.contains(&word))
 }
