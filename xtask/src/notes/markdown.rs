@@ -1,6 +1,7 @@
 //! Fits people's text into a Markdown list without letting it break the entry's structure.
 
 const BULLETS: [&str; 3] = ["* ", "- ", "+ "];
+const CODE_INDENT: usize = 4;
 
 /// The notes in a fragment: one, or one for each item if the fragment is itself a list.
 pub(super) fn notes(text: &str) -> Vec<String> {
@@ -24,11 +25,10 @@ pub(super) fn notes(text: &str) -> Vec<String> {
         }
         let Some(note) = notes.last_mut() else { continue };
         // A heading would pass for the start of a section or of another release.
-        if !fence.covers(line) && line.starts_with('#') && is_heading(line) {
-            note.push('\\');
-        }
-        note.push_str(line);
-        note.push('\n');
+        let (indent, text) = line.split_at(indentation(line));
+        let is_code = fence.covers(line) || indent.len() >= CODE_INDENT;
+        let escape = if !is_code && makes_heading(text, note) { "\\" } else { "" };
+        note.extend([indent, escape, text, "\n"]);
     }
     notes.iter().map(|note| note.trim().to_owned()).filter(|note| !note.is_empty()).collect()
 }
@@ -37,7 +37,7 @@ pub(super) fn notes(text: &str) -> Vec<String> {
 pub(super) fn ends_in_prose(note: &str) -> bool {
     let last = note.lines().next_back().unwrap_or_default();
     let starts_block = ["```", "~~~", "|"].iter().any(|mark| last.trim_start().starts_with(mark));
-    !starts_block && indentation(last) < 4 && bullet_text(last.trim_start()).is_none()
+    !starts_block && indentation(last) < CODE_INDENT && bullet_text(last.trim_start()).is_none()
 }
 
 /// A name, so that Markdown shows it as it is.
@@ -65,8 +65,13 @@ fn bullet_text(line: &str) -> Option<&str> {
     BULLETS.iter().find_map(|bullet| line.strip_prefix(bullet)).map(str::trim_start)
 }
 
-fn is_heading(line: &str) -> bool {
-    line.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace)
+/// Whether `line` is a heading, or underlines the last line of `above` as one.
+fn makes_heading(line: &str, above: &str) -> bool {
+    match line.chars().next() {
+        Some('#') => line.trim_start_matches('#').chars().next().is_none_or(char::is_whitespace),
+        Some(mark @ ('=' | '-')) => line.chars().all(|c| c == mark) && !above.ends_with("\n\n"),
+        _ => false,
+    }
 }
 
 fn indentation(line: &str) -> usize {
