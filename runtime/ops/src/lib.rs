@@ -5,9 +5,13 @@
 #[macro_use]
 pub mod support;
 
+mod conv;
 mod create;
 mod forward;
+mod linalg;
+mod nn;
 mod optimisers;
+mod pool;
 mod shape;
 mod variables;
 
@@ -16,9 +20,13 @@ pub use support::CpuDevice;
 /// Every op, one list for each file.
 #[rustfmt::skip]
 pub const FAMILIES: &[&[runnel_core::Op]] = &[
+    conv::OPS,
     create::OPS,
     forward::OPS,
+    linalg::OPS,
+    nn::OPS,
     optimisers::OPS,
+    pool::OPS,
     shape::OPS,
     variables::OPS,
 ];

@@ -1,7 +1,7 @@
 //! The CPU as a device.
 
-use runnel_core::{CPU, Device};
-use runnel_cpu::Pool;
+use runnel_core::{CPU, Device, Error, error};
+use runnel_cpu::{OutOfMemory, Pool};
 
 pub struct CpuDevice {
     pub(super) pool: Pool,
@@ -18,4 +18,9 @@ impl Device for CpuDevice {
     fn device_type(&self) -> &str {
         CPU
     }
+}
+
+/// The error for a tuned routine that could not get its working memory.
+pub fn exhausted(cause: OutOfMemory) -> Error {
+    error!(ResourceExhausted, "{cause}")
 }

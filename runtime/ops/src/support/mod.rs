@@ -8,8 +8,9 @@ mod map;
 mod number;
 mod precision;
 mod strided;
+pub mod window;
 
-pub use device::CpuDevice;
+pub use device::{CpuDevice, exhausted};
 pub use dispatch::unsupported;
 pub use map::CpuContext;
 pub use number::{Float, Integer, Number, Real};

@@ -1,0 +1,78 @@
+//! The layers of neural networks that are neither convolution nor pooling.
+
+mod batch_norm;
+mod bias;
+mod softmax;
+
+use runnel_core::{Attrs, KernelContext, Op, Result, ensure};
+
+use crate::support::{CpuContext, Real};
+
+pub(crate) const OPS: &[Op] = &[
+    bias::BIAS_ADD,
+    bias::BIAS_ADD_GRAD,
+    batch_norm::FUSED_BATCH_NORM,
+    batch_norm::FUSED_BATCH_NORM_V3,
+    softmax::SOFTMAX,
+    softmax::LOG_SOFTMAX,
+    softmax::SPARSE_CROSS_ENTROPY,
+    RELU_GRAD,
+];
+
+const RELU_GRAD: Op = Op::new("ReluGrad")
+    .inputs(&["gradients: T", "features: T"])
+    .outputs(&["backprops: T"])
+    .attrs(&["T: realnumbertype"])
+    .shape(|cx| cx.set_output(0, cx.input(0).merge(cx.input(1))?))
+    .cpu(kernels!(relu_grad for reals))
+    .gradient(|emit, call| {
+        Ok([Some(emit.op("ReluGrad", &[call.upstream(0), call.input(1)])?)].into())
+    });
+
+fn relu_grad<T: Real>(cx: &mut KernelContext) -> Result<()> {
+    let (gradients, features) = (cx.input(0).shape(), cx.input(1).shape());
+    ensure!(gradients == features, "shapes {gradients} and {features} must be equal");
+    // A product, not a choice, so that a gradient that is not finite shows as NaN.
+    cx.map_binary(|dy: T, x| dy.times(if x > T::ZERO { T::ONE } else { T::ZERO }))
+}
+
+/// Whether `data_format` puts the channels right after the batch, instead of last.
+fn has_channels_first(attrs: &Attrs) -> Result<bool> {
+    Ok(attrs.get::<&str>("data_format")?.starts_with("NC"))
+}
+
+/// The axis of the channels in a tensor of rank 2 or more.
+fn channel_axis(attrs: &Attrs, rank: usize) -> Result<usize> {
+    ensure!(rank >= 2, "the input must have rank 2 or more, not {rank}");
+    Ok(if has_channels_first(attrs)? { 1 } else { rank - 1 })
+}
+
+/// Where the channels lie in a tensor: it is a sequence of blocks of `count` runs.
+#[derive(Clone, Copy)]
+struct Channels {
+    axis: usize,
+    count: usize,
+    /// How many neighbouring elements belong to one channel.
+    run: usize,
+}
+
+impl Channels {
+    fn of(attrs: &Attrs, dims: &[usize]) -> Result<Self> {
+        let axis = channel_axis(attrs, dims.len())?;
+        Ok(Self { axis, count: dims[axis], run: dims[axis + 1..].iter().product() })
+    }
+
+    /// The length of a block; never zero, so that an empty tensor can be cut into them too.
+    fn block(self) -> usize {
+        (self.count * self.run).max(1)
+    }
+
+    /// Calls `visit` with each of `values` and its channel's entry in `states`.
+    fn fold<T: Copy, S>(self, values: &[T], states: &mut [S], visit: impl Fn(&mut S, T)) {
+        for block in values.chunks(self.block()) {
+            for (state, run) in states.iter_mut().zip(block.chunks(self.run)) {
+                run.iter().for_each(|&value| visit(state, value));
+            }
+        }
+    }
+}
