@@ -7,6 +7,7 @@ use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
 
 pub use runnel_core as core;
 use runnel_core::{NodeId, Port, Registry, Tensor, invalid};
+pub use runnel_exec::GraphEmitter;
 use runnel_proto::{Bytes, RunOptions};
 
 use crate::{Graph, Result, SavedModel, Session, SessionOptions, wiring};
@@ -34,7 +35,7 @@ pub fn run(
     fetches: &[Port],
     targets: &[NodeId],
 ) -> Result<Vec<Tensor>> {
-    session.inner.run(feeds, fetches, targets)
+    session.inner.run(&session.graph().0, feeds, fetches, targets)
 }
 
 /// Checks that `bytes` are a serialized `RunOptions`.

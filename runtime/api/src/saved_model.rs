@@ -1,5 +1,6 @@
 use std::path::Path;
 
+use runnel_core::ensure;
 use runnel_proto::Bytes;
 
 use crate::{Graph, Result, Session, SessionOptions};
@@ -23,7 +24,10 @@ impl SavedModel {
         options: &SessionOptions,
     ) -> Result<Self> {
         let session = Session::new(graph, options)?;
-        let meta_graph_def = runnel_exec::load_saved_model(&session.inner, folder, tags)?;
+        let (loaded, meta_graph_def) = runnel_exec::load_saved_model(&session.inner, folder, tags)?;
+        let mut graph = graph.write();
+        ensure!(graph.nodes().is_empty(), "a SavedModel must be loaded into an empty graph");
+        *graph = loaded;
         Ok(Self { session, meta_graph_def })
     }
 

@@ -40,7 +40,7 @@ pub struct Session {
 impl Session {
     /// A session whose variables have no values yet.
     pub fn new(graph: &Graph, options: &SessionOptions) -> Result<Self> {
-        let inner = runnel_exec::Session::new(graph.0.clone(), wiring::runtime(options)?);
+        let inner = runnel_exec::Session::new(wiring::runtime(options)?);
         Ok(Self { graph: graph.clone(), inner })
     }
 
@@ -69,6 +69,11 @@ impl Session {
         let targets: Vec<NodeId> =
             targets.iter().map(|name| graph.find_node(name)).collect::<Result<_>>()?;
         drop(graph);
-        Ok(self.inner.run(feeds, &fetches, &targets)?.into_iter().map(Tensor).collect())
+        Ok(self
+            .inner
+            .run(&self.graph.0, feeds, &fetches, &targets)?
+            .into_iter()
+            .map(Tensor)
+            .collect())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::thread;
 
 use runnel_core::{LocalFileSystem, Registry, Result};
-use runnel_exec::Runtime;
+use runnel_exec::{Inline, Prune, Runtime};
 use runnel_ops::CpuDevice;
 
 use crate::SessionOptions;
@@ -29,7 +29,7 @@ pub(crate) fn runtime(options: &SessionOptions) -> Result<Runtime> {
     let registry = registry()?;
     Ok(Runtime {
         devices: vec![Arc::new(CpuDevice::new(threads))],
-        passes: vec![],
+        passes: vec![Box::new(Inline::new(registry.clone())), Box::new(Prune(registry.clone()))],
         files: Arc::new(LocalFileSystem),
         registry,
     })

@@ -6,7 +6,7 @@ use crate::{Graph, NodeId, Port, Result};
 #[derive(Default)]
 pub struct Subgraph {
     pub graph: Graph,
-    /// Outputs whose values the caller supplies.
+    /// The placeholders whose values the caller supplies.
     pub feeds: Vec<Port>,
     pub fetches: Vec<Port>,
     /// Nodes to run for their effects.
@@ -16,8 +16,5 @@ pub struct Subgraph {
 /// Turns a subgraph into one that takes the same feeds, in the same order, and gives the same
 /// fetches and effects. Graphs only grow, so a pass builds a new one.
 pub trait Pass: Send + Sync {
-    /// Names the pass in errors.
-    fn name(&self) -> &str;
-
     fn run(&self, subgraph: Subgraph) -> Result<Subgraph>;
 }

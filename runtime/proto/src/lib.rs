@@ -35,3 +35,8 @@ pub fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
 pub fn same_encoding<M: Message>(a: &M, b: &M) -> bool {
     a.try_encode_to_vec().is_ok_and(|a| b.try_encode_to_vec().is_ok_and(|b| a == b))
 }
+
+/// The fields of a node that the schema leaves out.
+pub fn unknown_fields(node: &NodeDef) -> &UnknownFields {
+    &node.__buffa_unknown_fields
+}

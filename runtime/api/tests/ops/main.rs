@@ -1,0 +1,4 @@
+//! Checks that apply to every op: its gradient, its shape function and its schema.
+
+mod finite_differences;
+mod gradients;

@@ -1,0 +1,93 @@
+//! The sorted table in which a checkpoint keeps its index: LevelDB's format.
+
+use std::collections::HashMap;
+
+use runnel_core::{Result, error};
+use runnel_proto::read_varint;
+
+const FOOTER_LEN: usize = 48;
+const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
+
+/// Snappy cannot expand data more than 22 times, and keys share prefixes only in groups of 16.
+/// A block that claims more is damaged, and must not get the memory.
+const MAX_EXPANSION: usize = 32;
+
+/// Stored checksums are scrambled, so that a checksum of checksums stays strong.
+pub(super) fn masked(crc: u32) -> u32 {
+    crc.rotate_right(15).wrapping_add(0xa282_ead8)
+}
+
+/// Every key and value.
+pub(super) fn parse(file: &[u8]) -> Result<HashMap<Vec<u8>, Vec<u8>>> {
+    let damaged = |what: &str| error!(DataLoss, "{what}");
+    let mut footer = file
+        .last_chunk::<FOOTER_LEN>()
+        .and_then(|footer| footer.strip_suffix(&MAGIC.to_le_bytes()))
+        .ok_or_else(|| damaged("this is not a checkpoint index, or it is cut short"))?;
+    let entries_of = |handle: Option<Handle>| {
+        let handle = handle.ok_or_else(|| damaged("a block's position is damaged"))?;
+        let block = block(file, handle).ok_or_else(|| damaged("a block fails its checksum"))?;
+        entries(&block).ok_or_else(|| damaged("a block is malformed"))
+    };
+
+    // The first handle is for a block of metadata, which checkpoints leave empty.
+    let index = entries_of(Handle::read(&mut footer).and_then(|_| Handle::read(&mut footer)))?;
+    let (mut table, mut end) = (HashMap::new(), 0);
+    for (_, handle) in index {
+        let handle = Handle::read(&mut &handle[..]).filter(|handle| handle.offset >= end);
+        table.extend(entries_of(handle)?);
+        end = handle.map_or(end, |handle| handle.offset + handle.len);
+    }
+    Ok(table)
+}
+
+#[derive(Clone, Copy)]
+struct Handle {
+    offset: usize,
+    len: usize,
+}
+
+impl Handle {
+    fn read(bytes: &mut &[u8]) -> Option<Self> {
+        Some(Self { offset: read_len(bytes)?, len: read_len(bytes)? })
+    }
+}
+
+fn read_len(bytes: &mut &[u8]) -> Option<usize> {
+    read_varint(bytes)?.try_into().ok()
+}
+
+/// A block is followed by one byte for its compression, and then a checksum of both.
+fn block(file: &[u8], handle: Handle) -> Option<Vec<u8>> {
+    let (checked, rest) =
+        file.get(handle.offset..)?.split_at_checked(handle.len.checked_add(1)?)?;
+    if u32::from_le_bytes(*rest.first_chunk()?) != masked(crc32c::crc32c(checked)) {
+        return None;
+    }
+    match checked.split_last()? {
+        (0, plain) => Some(plain.to_vec()),
+        (1, packed) if snap::raw::decompress_len(packed).ok()? / MAX_EXPANSION <= packed.len() => {
+            snap::raw::Decoder::new().decompress_vec(packed).ok()
+        }
+        _ => None,
+    }
+}
+
+/// Each key is stored as how much it shares with the one before, and the rest.
+fn entries(block: &[u8]) -> Option<Vec<(Vec<u8>, Vec<u8>)>> {
+    // The block ends with offsets for binary search, which a full read has no use for.
+    let (rest, restart_count) = block.split_last_chunk()?;
+    let restarts_len = usize::try_from(u32::from_le_bytes(*restart_count)).ok()?.checked_mul(4)?;
+    let mut rest = &rest[..rest.len().checked_sub(restarts_len)?];
+
+    let (mut entries, mut key) = (Vec::new(), Vec::new());
+    let mut budget = block.len().saturating_mul(MAX_EXPANSION);
+    while !rest.is_empty() {
+        let (shared, unshared) = (read_len(&mut rest)?, read_len(&mut rest)?);
+        let value_len = read_len(&mut rest)?;
+        key = [key.get(..shared)?, rest.split_off(..unshared)?].concat();
+        budget = budget.checked_sub(key.len())?;
+        entries.push((key.clone(), rest.split_off(..value_len)?.to_vec()));
+    }
+    Some(entries)
+}

@@ -1,0 +1,125 @@
+//! Turning a `FunctionDef` into a graph.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use runnel_core::{
+    Arg, Attrs, BoundOp, Facts, Function, Graph, Library, NodeId, NodeSpec, Port, Registry, Result,
+    Subgraph, ensure, invalid,
+};
+use runnel_proto::NodeDef;
+
+use crate::node_defs::{Dialect, add_nodes};
+use crate::passes::add_placeholder;
+
+/// The body of `function` for the attributes of `signature`. Its feeds are the arguments, its
+/// fetches the results, and its targets the nodes that run for their effects.
+pub(crate) fn instantiate(
+    registry: &Registry,
+    library: &Library,
+    function: &Function,
+    signature: &BoundOp,
+) -> Result<Subgraph> {
+    let (schema, scope) = (&function.schema, signature.attrs());
+    let mut graph = Graph::with_library(library.clone());
+
+    let mut feeds = Vec::new();
+    for (index, input) in signature.input_types().iter().enumerate() {
+        feeds.push(add_placeholder(&mut graph, registry, format!("_arg{index}"), input.dtype)?);
+    }
+    let (mut arguments, mut rest) = (HashMap::new(), &feeds[..]);
+    for arg in &schema.inputs {
+        let ports = rest.split_off(..arg.len(scope)?).unwrap_or_default();
+        let earlier = arguments.insert(arg.name.as_str(), ports);
+        ensure!(earlier.is_none(), "two arguments are named '{}'", arg.name);
+    }
+    let dialect = FunctionDialect { scope, arguments };
+    add_nodes(&mut graph, registry, &function.def.node_def, &dialect)?;
+
+    let mut fetches = Vec::new();
+    for Arg { name, .. } in &schema.outputs {
+        let source = function.def.ret.get(name);
+        fetches.extend(
+            dialect.ports(&graph, source.ok_or_else(|| invalid!("'{name}' is never returned"))?)?,
+        );
+    }
+    check_results(&graph, &fetches, signature)?;
+
+    // As in TensorFlow, a stateful op runs whether or not anything uses its result.
+    let stateful = graph.nodes().iter().filter(|node| node.op.schema().stateful);
+    let mut targets: Vec<_> = stateful.map(|node| node.id()).collect();
+    for name in function.def.control_ret.values() {
+        let node = graph.find(name).ok_or_else(|| invalid!("unknown control output '{name}'"))?;
+        targets.push(node.id());
+    }
+    Ok(Subgraph { graph, feeds, fetches, targets })
+}
+
+fn check_results(graph: &Graph, results: &[Port], signature: &BoundOp) -> Result<()> {
+    let (declared, actual) = (signature.output_types(), results.len());
+    ensure!(
+        declared.len() == actual,
+        "{} results are declared, but {actual} returned",
+        declared.len()
+    );
+    for (index, (declared, &port)) in declared.iter().zip(results).enumerate() {
+        let actual = graph.port_type(port).unwrap_or(*declared);
+        ensure!(declared.accepts(actual), "result {index} must be {declared}, but is {actual}");
+    }
+    Ok(())
+}
+
+struct FunctionDialect<'a> {
+    scope: &'a Attrs,
+    arguments: HashMap<&'a str, &'a [Port]>,
+}
+
+impl Dialect for FunctionDialect<'_> {
+    fn prefix(&self) -> &str {
+        ""
+    }
+
+    fn attrs(&self, def: &NodeDef) -> Result<Attrs> {
+        Attrs::from_proto(&def.attr, self.scope)
+    }
+
+    fn external(&self, name: &str) -> Option<NodeId> {
+        Some(self.arguments.get(name)?.first()?.node)
+    }
+
+    /// An input is `argument` or `node:output`, either with an optional `:index` into a list.
+    fn ports(&self, graph: &Graph, input: &str) -> Result<Vec<Port>> {
+        let unknown = || invalid!("unknown tensor '{input}'");
+        let (list, index) = match input.rsplit_once(':').map(|(list, index)| (list, index.parse()))
+        {
+            Some((list, Ok(index))) => (list, Some(index)),
+            _ => (input, None),
+        };
+        let Some((node, output)) = list.split_once(':') else {
+            let ports = *self.arguments.get(list).ok_or_else(unknown)?;
+            return match index {
+                Some(index) => {
+                    ports.get::<usize>(index).map(|&port| vec![port]).ok_or_else(unknown)
+                }
+                None => Ok(ports.to_vec()),
+            };
+        };
+        let node = graph.find(node).ok_or_else(unknown)?;
+        if node.op.is_missing() {
+            // The names of its outputs are unknown, and it will never run.
+            return Ok(vec![node.id().output(0)]);
+        }
+        let mut ports = Arg::range(&node.op.schema().outputs, output, node.op.attrs())
+            .map_err(|_| unknown())?
+            .map(|index| node.id().output(index));
+        match index {
+            Some(index) => ports.nth(index).map(|port| vec![port]).ok_or_else(unknown),
+            None => Ok(ports.collect()),
+        }
+    }
+
+    /// Nobody can ask about shapes inside a function, so none are inferred.
+    fn facts(&self, _: &Graph, _: &NodeSpec) -> Result<Arc<[Facts]>> {
+        Ok(Arc::default())
+    }
+}

@@ -1,0 +1,207 @@
+//! Replacing function calls with their bodies.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use runnel_core::{
+    Attrs, BoundOp, Definition, FunctionRef, Graph, Library, Node, NodeId, NodeSpec, Pass, Port,
+    Registry, Result, Subgraph, ensure, error,
+};
+
+use super::{Mapping, Prune};
+use crate::function::instantiate;
+
+/// Inlining recurses once for each level. Keras nests a few calls for each nested model.
+const MAX_DEPTH: usize = 64;
+
+/// Twenty small functions that each call the next one twice would pass this.
+const MAX_NODES: usize = 1 << 19;
+
+/// Leaves no `PartitionedCall`, `StatefulPartitionedCall` or direct call in the graph.
+///
+/// It keeps each body that it builds, so that all of a session's plans share a function's
+/// constants. One instance must therefore see only one graph.
+pub struct Inline {
+    registry: Arc<Registry>,
+    bodies: Mutex<HashMap<String, Vec<Body>>>,
+}
+
+/// A function's body, without calls, for one set of attributes.
+struct Body {
+    attrs: Attrs,
+    subgraph: Arc<Subgraph>,
+}
+
+impl Pass for Inline {
+    fn run(&self, subgraph: Subgraph) -> Result<Subgraph> {
+        self.flatten(subgraph, 0)
+    }
+}
+
+impl Inline {
+    pub fn new(registry: Arc<Registry>) -> Self {
+        Self { registry, bodies: Mutex::default() }
+    }
+
+    fn flatten(&self, subgraph: Subgraph, depth: usize) -> Result<Subgraph> {
+        let Subgraph { graph, feeds, fetches, targets } = &subgraph;
+        if !graph.nodes().iter().any(|node| callee(&node.op).is_some()) {
+            return Ok(subgraph);
+        }
+        let mut flat = Graph::with_library(graph.library.clone());
+        let mut mapping = Mapping::default();
+        for node in graph.nodes() {
+            let Some((name, attrs)) = callee(&node.op) else {
+                mapping.add(&mut flat, node, mapping.spec(node))?;
+                continue;
+            };
+            let body = self.body(&graph.library, name, attrs, &node.op, depth);
+            // Naming every call on the way down would bury the cause.
+            let body =
+                body.map_err(|error| if depth == 0 { error.context(&***node) } else { error })?;
+            self.splice(&mut flat, &mut mapping, node, &body)?;
+        }
+        mapping.finish(flat, feeds, fetches, targets)
+    }
+
+    fn body(
+        &self,
+        library: &Library,
+        name: &str,
+        attrs: &Attrs,
+        call: &BoundOp,
+        depth: usize,
+    ) -> Result<Arc<Subgraph>> {
+        let function =
+            library.get(name).ok_or_else(|| error!(NotFound, "no function is named '{name}'"))?;
+        ensure!(
+            depth < MAX_DEPTH,
+            "function '{name}' is recursive, or nested {MAX_DEPTH} calls deep"
+        );
+        let in_function =
+            |error: runnel_core::Error| error.context(format_args!("function '{name}'"));
+
+        let declared =
+            |(attr, _): &(&str, _)| function.schema.attrs.iter().any(|spec| spec.name == *attr);
+        let attrs =
+            attrs.iter().filter(declared).map(|(attr, value)| (attr, value.clone())).collect();
+        let signature = BoundOp::new(Definition::Function, function.schema.clone(), attrs)
+            .map_err(in_function)?;
+        check_call(call, &signature).map_err(in_function)?;
+
+        let lock = || self.bodies.lock().unwrap_or_else(PoisonError::into_inner);
+        let matches = |body: &&Body| body.attrs == *signature.attrs();
+        if let Some(body) = lock().get(name).and_then(|bodies| bodies.iter().find(matches)) {
+            return Ok(body.subgraph.clone());
+        }
+        let body =
+            instantiate(&self.registry, library, function, &signature).map_err(in_function)?;
+        let body = Prune(self.registry.clone()).run(body)?;
+        let subgraph = Arc::new(self.flatten(body, depth + 1)?);
+        let body = Body { attrs: signature.attrs().clone(), subgraph: subgraph.clone() };
+        lock().entry(name.into()).or_default().push(body);
+        Ok(subgraph)
+    }
+
+    /// Adds `body` in place of `node`, keeping the order of effects that a real call has: none
+    /// starts before the call's inputs are ready, and all end before its results can be used.
+    fn splice(
+        &self,
+        graph: &mut Graph,
+        outer: &mut Mapping,
+        node: &Node,
+        body: &Subgraph,
+    ) -> Result<()> {
+        if graph.nodes().len() + body.graph.nodes().len() > MAX_NODES {
+            return Err(error!(ResourceExhausted, "{} expands to over {MAX_NODES} nodes", **node));
+        }
+        let call = outer.spec(node);
+        let mut before = call.controls.clone();
+        if !body.targets.is_empty() {
+            // Leaving out sources lets a placeholder that the function ignores go unfed.
+            let producers = call.inputs.iter().map(|port| port.node);
+            before.extend(producers.filter(|&id| graph[id].predecessors().next().is_some()));
+        }
+        let entry = self.add_barrier(graph, format!("{}/_entry", call.name), before)?;
+
+        let mut inner = Mapping::default();
+        for (&parameter, &argument) in body.feeds.iter().zip(&call.inputs) {
+            inner.ports.insert(parameter, argument);
+            inner.nodes.insert(parameter.node, argument.node);
+        }
+        for node in body.graph.nodes() {
+            if inner.nodes.contains_key(&node.id()) {
+                continue;
+            }
+            let mut spec = inner.spec(node);
+            spec.name = format!("{}/{}", call.name, node.name);
+            if spec.device.is_empty() {
+                spec.device.clone_from(&call.device);
+            }
+            if spec.op.schema().stateful {
+                spec.controls.push(entry);
+            }
+            inner.add(graph, node, spec)?;
+        }
+        inner.close_loops(graph)?;
+
+        let effects =
+            body.targets.iter().map(|target| inner.nodes[target]).chain([entry]).collect();
+        let exit = self.add_barrier(graph, call.name.clone(), effects)?;
+        outer.nodes.insert(node.id(), exit);
+        for (index, (&result, declared)) in
+            body.fetches.iter().zip(call.op.output_types()).enumerate()
+        {
+            let op =
+                self.registry.bind("Identity", Attrs::from_iter([("T", declared.dtype.into())]))?;
+            let name = format!("{}/_result{index}", call.name);
+            let result = add(graph, name, op, vec![inner.port(result)], vec![exit])?;
+            outer.ports.insert(node.id().output(index), result.output(0));
+        }
+        Ok(())
+    }
+
+    fn add_barrier(&self, graph: &mut Graph, name: String, after: Vec<NodeId>) -> Result<NodeId> {
+        add(graph, name, self.registry.bind("NoOp", Attrs::default())?, vec![], after)
+    }
+}
+
+fn add(
+    graph: &mut Graph,
+    name: String,
+    op: BoundOp,
+    inputs: Vec<Port>,
+    controls: Vec<NodeId>,
+) -> Result<NodeId> {
+    let spec =
+        NodeSpec { controls, ..NodeSpec::new(graph.unique_name(name), Arc::new(op), inputs) };
+    graph.add_inferred(spec, Arc::default())
+}
+
+/// The name and attributes of the function that `op` calls.
+fn callee(op: &BoundOp) -> Option<(&str, &Attrs)> {
+    match (op.definition(), op.name()) {
+        (Definition::Function, name) => Some((name, op.attrs())),
+        (_, "PartitionedCall" | "StatefulPartitionedCall") => {
+            let function = op.attrs().get::<&FunctionRef>("f").ok()?;
+            Some((&function.name, &function.attrs))
+        }
+        _ => None,
+    }
+}
+
+fn check_call(call: &BoundOp, signature: &BoundOp) -> Result<()> {
+    let show = |op: &BoundOp| {
+        let [inputs, outputs] = [op.input_types(), op.output_types()]
+            .map(|types| types.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
+        format!("({inputs}) -> ({outputs})")
+    };
+    ensure!(
+        call.input_types() == signature.input_types()
+            && call.output_types() == signature.output_types(),
+        "it is {}, but is called as {}",
+        show(signature),
+        show(call)
+    );
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! The built-in passes, and the copying of nodes that they share.
+
+mod inline;
+mod prune;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+pub use inline::Inline;
+pub use prune::Prune;
+pub(crate) use prune::extract;
+use runnel_core::{Attrs, DType, Graph, Node, NodeId, NodeSpec, Port, Registry, Result, Subgraph};
+
+pub(crate) fn add_placeholder(
+    graph: &mut Graph,
+    registry: &Registry,
+    name: String,
+    dtype: DType,
+) -> Result<Port> {
+    let op = registry.bind("Placeholder", Attrs::from_iter([("dtype", dtype.into())]))?;
+    let spec = NodeSpec::new(name, Arc::new(op), vec![]);
+    Ok(graph.add_inferred(spec, Arc::default())?.output(0))
+}
+
+/// Where the nodes and tensors of one graph have gone in another.
+///
+/// Nodes are copied in order, so all that a node refers to has been mapped, except a back edge.
+#[derive(Default)]
+struct Mapping {
+    nodes: HashMap<NodeId, NodeId>,
+    /// Tensors that are not simply the same output of the mapped node.
+    ports: HashMap<Port, Port>,
+    back_edges: Vec<(NodeId, usize, Port)>,
+}
+
+impl Mapping {
+    fn try_port(&self, port: Port) -> Option<Port> {
+        let replaced = self.ports.get(&port).copied();
+        replaced.or_else(|| Some(self.nodes.get(&port.node)?.output(port.index)))
+    }
+
+    fn port(&self, port: Port) -> Port {
+        self.try_port(port).expect("a tensor is mapped before it is used")
+    }
+
+    /// `node`, wired to the new graph. Another of its inputs stands in for a back edge.
+    fn spec(&self, node: &Node) -> NodeSpec {
+        let mut spec = NodeSpec::clone(node);
+        let stand_in = node.inputs.iter().find_map(|&port| self.try_port(port));
+        for port in &mut spec.inputs {
+            *port = self.try_port(*port).or(stand_in).expect("a loop has a way in");
+        }
+        spec.controls.iter_mut().for_each(|control| *control = self.nodes[control]);
+        spec
+    }
+
+    /// Adds `spec`, which came from [`Self::spec`], as the copy of `node`.
+    fn add(&mut self, graph: &mut Graph, node: &Node, mut spec: NodeSpec) -> Result<()> {
+        spec.name = graph.unique_name(spec.name);
+        let copy = graph.add_inferred(spec, node.facts().clone())?;
+        for (slot, &port) in node.inputs.iter().enumerate() {
+            if self.try_port(port).is_none() {
+                self.back_edges.push((copy, slot, port));
+            }
+        }
+        self.nodes.insert(node.id(), copy);
+        Ok(())
+    }
+
+    fn close_loops(&self, graph: &mut Graph) -> Result<()> {
+        let mut edges = self.back_edges.iter();
+        edges.try_for_each(|&(node, slot, source)| graph.close_loop(node, slot, self.port(source)))
+    }
+
+    fn finish(
+        self,
+        mut graph: Graph,
+        feeds: &[Port],
+        fetches: &[Port],
+        targets: &[NodeId],
+    ) -> Result<Subgraph> {
+        self.close_loops(&mut graph)?;
+        let ports = |ports: &[Port]| ports.iter().map(|&port| self.port(port)).collect();
+        let targets = targets.iter().map(|target| self.nodes[target]).collect();
+        Ok(Subgraph { graph, feeds: ports(feeds), fetches: ports(fetches), targets })
+    }
+}

@@ -1,0 +1,80 @@
+//! Choosing a device and a kernel for each node.
+
+use std::collections::BTreeSet;
+
+use runnel_core::{Arg, Attrs, Device, Graph, KernelDef, Node, Result, error};
+
+use crate::Runtime;
+
+pub(crate) struct Placement<'a> {
+    /// An index into the runtime's devices.
+    pub(crate) device: usize,
+    pub(crate) kernel: &'a KernelDef,
+}
+
+/// Where a tensor's elements are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Memory {
+    Host,
+    Device(usize),
+}
+
+/// Places every node, or lists every op that cannot run.
+pub(crate) fn place<'a>(runtime: &'a Runtime, graph: &Graph) -> Result<Vec<Placement<'a>>> {
+    let mut placements = Vec::with_capacity(graph.nodes().len());
+    let (mut missing, mut first) = (BTreeSet::new(), None);
+    for node in graph.nodes() {
+        match place_node(runtime, node) {
+            Some(placement) => placements.push(placement),
+            None => {
+                missing.insert(node.op.name());
+                first.get_or_insert(node);
+            }
+        }
+    }
+    let Some(first) = first else { return Ok(placements) };
+    let missing = Vec::from_iter(missing).join(", ");
+    Err(error!(
+        Unimplemented,
+        "this run needs ops that Runnel does not implement: {missing}; the first use is {}",
+        ***first
+    ))
+}
+
+/// The device that the node asks for if it can run the op, or else the first that can.
+fn place_node<'a>(runtime: &'a Runtime, node: &Node) -> Option<Placement<'a>> {
+    let candidates = runtime.devices.iter().enumerate().filter_map(|(index, device)| {
+        let kernel = runtime.registry.kernel(&node.op, device.device_type())?;
+        Some((!is_requested(&node.device, &**device), Placement { device: index, kernel }))
+    });
+    candidates.min_by_key(|(unrequested, _)| *unrequested).map(|(_, placement)| placement)
+}
+
+/// Reads `/job:x/device:GPU:0` and the older `/gpu:0`.
+fn is_requested(request: &str, device: &dyn Device) -> bool {
+    request.split('/').any(|part| {
+        let part = part.strip_prefix("device:").unwrap_or(part);
+        let (device_type, ordinal) = part.split_once(':').unwrap_or((part, "*"));
+        device_type.eq_ignore_ascii_case(device.device_type())
+            && (ordinal == "*" || ordinal.parse() == Ok(device.ordinal()))
+    })
+}
+
+impl Placement<'_> {
+    /// Where the kernel wants each of the tensors that `args` stand for.
+    pub(crate) fn memories(
+        &self,
+        runtime: &Runtime,
+        args: &[Arg],
+        attrs: &Attrs,
+    ) -> Result<Vec<Memory>> {
+        let has_own_memory = runtime.devices[self.device].stream().is_some();
+        let mut memories = Vec::with_capacity(args.len());
+        for arg in args {
+            let on_device = has_own_memory && !self.kernel.host_memory.contains(&arg.name);
+            let memory = if on_device { Memory::Device(self.device) } else { Memory::Host };
+            memories.resize(memories.len() + arg.len(attrs)?, memory);
+        }
+        Ok(memories)
+    }
+}

@@ -1,0 +1,137 @@
+//! Sessions: the state of a graph's variables and kernels, and a cache of plans.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+
+use runnel_core::{
+    BoundOp, DType, Device, Environment, FileSystem, Graph, Kernel, KernelSetup, Node, NodeId,
+    Pass, Port, Registry, Resources, Result, Tensor, ensure,
+};
+
+use crate::passes::extract;
+use crate::placement::Placement;
+use crate::plan::Plan;
+
+/// Beyond this many combinations of feeds, fetches and targets, the oldest plan is dropped.
+const MAX_PLANS: usize = 128;
+
+/// The parts that a session is put together from.
+pub struct Runtime {
+    pub registry: Arc<Registry>,
+    /// In order of preference.
+    pub devices: Vec<Arc<dyn Device>>,
+    /// Applied in order to the part of the graph that a run needs.
+    pub passes: Vec<Box<dyn Pass>>,
+    pub files: Arc<dyn FileSystem>,
+}
+
+pub struct Session {
+    runtime: Runtime,
+    environment: Environment,
+    /// Newest first.
+    plans: RwLock<VecDeque<CachedPlan>>,
+    /// By node name. These are shared by all plans, so that a random op has one stream.
+    stateful_kernels: Mutex<HashMap<String, Vec<StatefulKernel>>>,
+}
+
+struct CachedPlan {
+    feeds: Vec<(Port, DType)>,
+    fetches: Vec<Port>,
+    targets: Vec<NodeId>,
+    plan: Arc<Plan>,
+}
+
+struct StatefulKernel {
+    /// Tells apart nodes to which inlining gave the same name in different plans.
+    op: Arc<BoundOp>,
+    kernel: Arc<dyn Kernel>,
+}
+
+impl Session {
+    pub fn new(runtime: Runtime) -> Self {
+        let environment =
+            Environment { resources: Resources::default(), files: runtime.files.clone() };
+        Self { runtime, environment, plans: RwLock::default(), stateful_kernels: Mutex::default() }
+    }
+
+    /// Every call must be given the same graph, which may have grown. It is locked only while a
+    /// new plan copies its part.
+    pub fn run(
+        &self,
+        graph: &RwLock<Graph>,
+        feeds: Vec<(Port, Tensor)>,
+        fetches: &[Port],
+        targets: &[NodeId],
+    ) -> Result<Vec<Tensor>> {
+        let feed_types = || feeds.iter().map(|(port, value)| (*port, value.dtype()));
+        let cached =
+            self.plans.read().unwrap_or_else(PoisonError::into_inner).iter().find_map(|cached| {
+                let is_match = cached.fetches == fetches
+                    && cached.targets == targets
+                    && feed_types().eq(cached.feeds.iter().copied());
+                is_match.then(|| cached.plan.clone())
+            });
+        let plan = match cached {
+            Some(plan) => plan,
+            None => self.plan(graph, feed_types().collect(), fetches, targets)?,
+        };
+        plan.run(&self.runtime, &self.environment, feeds.into_iter().map(|(_, value)| value))
+    }
+
+    fn plan(
+        &self,
+        graph: &RwLock<Graph>,
+        feeds: Vec<(Port, DType)>,
+        fetches: &[Port],
+        targets: &[NodeId],
+    ) -> Result<Arc<Plan>> {
+        ensure!(!fetches.is_empty() || !targets.is_empty(), "a run needs a fetch or a target");
+        let mut subgraph = {
+            let graph = graph.read().unwrap_or_else(PoisonError::into_inner);
+            let ports = || feeds.iter().map(|(port, _)| port).chain(fetches);
+            let mut nodes = ports().map(|port| &port.node).chain(targets);
+            ensure!(
+                nodes.all(|id| id.0 < graph.nodes().len()),
+                "a node is not in the session's graph"
+            );
+            ports().try_for_each(|port| graph[port.node].port(port.index).map(drop))?;
+            extract(&self.runtime.registry, &graph, &feeds, fetches, targets)?
+        };
+        for pass in &self.runtime.passes {
+            subgraph = pass.run(subgraph)?;
+        }
+        let plan = Arc::new(Plan::new(self, &subgraph)?);
+
+        let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
+        plans.truncate(MAX_PLANS - 1);
+        let (fetches, targets) = (fetches.to_vec(), targets.to_vec());
+        plans.push_front(CachedPlan { feeds, fetches, targets, plan: plan.clone() });
+        Ok(plan)
+    }
+
+    pub(crate) fn runtime(&self) -> &Runtime {
+        &self.runtime
+    }
+
+    pub(crate) fn forget_plans(&self) {
+        self.plans.write().unwrap_or_else(PoisonError::into_inner).clear();
+    }
+
+    pub(crate) fn kernel(&self, node: &Node, placement: &Placement) -> Result<Arc<dyn Kernel>> {
+        let (op, device) = (&*node.op, &*self.runtime.devices[placement.device]);
+        let setup =
+            KernelSetup { node_name: &node.name, op, device, environment: &self.environment };
+        let build = || (placement.kernel.build)(&setup).map(Arc::from);
+        if !op.schema().stateful {
+            return build();
+        }
+        let mut all = self.stateful_kernels.lock().unwrap_or_else(PoisonError::into_inner);
+        let named = all.entry(node.name.clone()).or_default();
+        if let Some(known) = named.iter().find(|known| Arc::ptr_eq(&known.op, &node.op)) {
+            return Ok(known.kernel.clone());
+        }
+        let kernel: Arc<dyn Kernel> = build()?;
+        named.push(StatefulKernel { op: node.op.clone(), kernel: kernel.clone() });
+        Ok(kernel)
+    }
+}
