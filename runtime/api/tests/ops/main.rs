@@ -2,3 +2,4 @@
 
 mod finite_differences;
 mod gradients;
+mod schemas;

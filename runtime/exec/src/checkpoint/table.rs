@@ -91,3 +91,46 @@ fn entries(block: &[u8]) -> Option<Vec<(Vec<u8>, Vec<u8>)>> {
     }
     Some(entries)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Appends a block with no restart points, and returns its handle.
+    fn push_block(file: &mut Vec<u8>, entries: &[u8], compress: bool) -> [u8; 2] {
+        let mut block = [entries, &[0; 4]].concat();
+        if compress {
+            block = snap::raw::Encoder::new().compress_vec(&block).unwrap();
+        }
+        let handle = [file.len(), block.len()].map(|value| i8::try_from(value).unwrap() as u8);
+        block.push(compress.into());
+        file.extend(&block);
+        file.extend(masked(crc32c::crc32c(&block)).to_le_bytes());
+        handle
+    }
+
+    /// A file with valid checksums, whose index lists its one data block `listings` times.
+    fn file(entries: &[u8], compress: bool, listings: usize) -> Vec<u8> {
+        let mut file = Vec::new();
+        let [offset, len] = push_block(&mut file, entries, compress);
+        let index = push_block(&mut file, &[0, 0, 2, offset, len].repeat(listings), false);
+        [&file[..], &[0, 0], &index, &[0; 36], &MAGIC.to_le_bytes()].concat()
+    }
+
+    #[test]
+    fn keys_share_prefixes_in_plain_and_compressed_blocks() {
+        let expected = [("abc", "1"), ("abd", "23")].map(|(key, value)| (key.into(), value.into()));
+        for compress in [false, true] {
+            let table = parse(&file(b"\0\x03\x01abc1\x02\x01\x02d23", compress, 1));
+            assert_eq!(table.unwrap(), HashMap::from(expected.clone()));
+        }
+    }
+
+    #[test]
+    fn right_checksums_do_not_excuse_wrong_lengths() {
+        assert!(parse(&file(b"\x01\x01\0a", false, 1)).is_err(), "a prefix of no key");
+        assert!(parse(&file(b"\0\x09\0a", false, 1)).is_err(), "a key past the end");
+        assert!(parse(&file(b"\0\x01\x09a", false, 1)).is_err(), "a value past the end");
+        assert!(parse(&file(b"\0\x01\0a", false, 2)).is_err(), "a block listed twice");
+    }
+}
