@@ -13,12 +13,13 @@ use crate::error::usage;
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
     // UTF-16 without a byte order mark is valid UTF-8 with a NUL beside every letter.
-    let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')).ok_or_else(|| {
-        usage(
-            format!("{} is not UTF-8 text (is it UTF-16 or Latin-1?)", path.display()),
-            "save the file as UTF-8",
-        )
-    })?;
+    let text =
+        str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0')).ok_or_else(|| {
+            usage(
+                format!("{} is not UTF-8 text (is it UTF-16 or Latin-1?)", path.display()),
+                "save the file as UTF-8",
+            )
+        })?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
 
@@ -35,4 +36,13 @@ pub(crate) fn write_atomically(path: &Path, contents: impl AsRef<[u8]>) -> Resul
         Ok(())
     };
     write().with_context(|| format!("cannot write {}", path.display()))
+}
+
+pub(crate) fn remove_if_present(path: &Path) -> Result<()> {
+    match fs::remove_file(path) {
+        Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            Err(error).with_context(|| format!("cannot remove {}", path.display()))
+        }
+        _ => Ok(()),
+    }
 }

@@ -1,0 +1,107 @@
+//! The command line, with one module for each command of the orchestrator.
+
+mod bisect;
+mod ci;
+mod container;
+mod doctor;
+mod env;
+mod exec;
+mod init;
+mod matrix;
+mod merge;
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::project::Project;
+use crate::{console, install, notes, version};
+
+/// Build, test and release a native library, the same on a laptop and in CI.
+#[derive(Debug, Parser)]
+#[command(name = "tfci", version, after_help = AFTER_HELP)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+const AFTER_HELP: &str = "Jobs are in ci/tfci.toml. TFCI=a,b selects presets from ci/envs.
+Exit status: 0 success, 1 the work failed, 2 bad usage or configuration, 130 interrupted.";
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Run the pipeline, in the build container where there is one
+    Ci(ci::Args),
+    /// Run the `test` job on the host, with the current toolchain
+    Test(ci::TestArgs),
+    /// Run one command in the steps' environment
+    Exec(exec::ExecArgs),
+    /// Open a shell in the steps' environment
+    Shell(exec::Place),
+    /// Print the resolved variables, and where each was set
+    Env(env::Args),
+    /// Print the cells as JSON, for GitHub's `strategy.matrix`
+    Matrix(matrix::Args),
+    /// Merge the reports of several machines into one
+    Merge(merge::Args),
+    /// Inspect, start or remove the build container
+    Container(container::Args),
+    /// Find the first commit at which jobs or a command fail
+    Bisect(bisect::Args),
+    /// Check that this machine has what the pipeline needs
+    Doctor(Format),
+    /// Write ci/tfci.toml and a GitHub workflow for a Cargo project
+    Init(init::Args),
+    /// Read or check the project's version
+    Version(version::Args),
+    /// Write, check and draft release notes
+    Notes(notes::Args),
+    /// Build the library and lay it out under a prefix
+    Install(install::Args),
+    /// Print a completion script for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Debug, Clone, Copy, clap::Args)]
+struct Format {
+    /// Print one JSON document on stdout
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+impl Cli {
+    /// Returns the exit status.
+    pub(crate) fn run(self) -> Result<u8> {
+        match self.command {
+            Command::Ci(args) => ci::run(&args, &Project::find()?),
+            Command::Test(args) => ci::test(args, Project::find()?),
+            Command::Exec(args) => exec::exec(&args, &Project::find()?),
+            Command::Shell(place) => exec::shell(&place, &Project::find()?),
+            Command::Env(args) => env::run(&args, &Project::find()?).map(|()| 0),
+            Command::Matrix(args) => matrix::run(&args, &Project::find()?).map(|()| 0),
+            Command::Merge(args) => merge::run(&args, &Project::find()?),
+            Command::Container(args) => container::run(&args, &Project::find()?).map(|()| 0),
+            Command::Bisect(args) => bisect::run(&args, Project::find()?).map(|()| 0),
+            Command::Doctor(format) => doctor::run(format, &Project::find()?),
+            Command::Init(args) => init::run(&args).map(|()| 0),
+            Command::Version(args) => {
+                let Project { root, config } = Project::find()?;
+                version::run(&args, &root, &config.version).map(|()| 0)
+            }
+            Command::Notes(args) => {
+                let Project { root, config } = Project::find()?;
+                notes::run(&args, &root, &config.notes.unwrap_or_default(), &config.version)
+                    .map(|()| 0)
+            }
+            Command::Install(args) => {
+                let Project { root, config } = Project::find()?;
+                install::run(&args, &root, &config.dist, &config.version).map(|()| 0)
+            }
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "tfci", &mut script);
+                console::raw_stdout(&script);
+                Ok(0)
+            }
+        }
+    }
+}

@@ -1,0 +1,162 @@
+//! Everything that tfci says. Results go to stdout; progress, warnings and errors go to stderr.
+
+use std::fmt::Display;
+use std::io::{self, IsTerminal, Write};
+use std::sync::{LazyLock, PoisonError, RwLock};
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
+use regex::Regex;
+use serde::Serialize;
+
+use crate::secrets::Secrets;
+
+static SECRETS: RwLock<&Secrets> = RwLock::new(&NO_SECRETS);
+static NO_SECRETS: Secrets = Secrets::none();
+
+static PROGRESS: LazyLock<MultiProgress> = LazyLock::new(|| {
+    let target =
+        if is_animated() { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
+    MultiProgress::with_draw_target(target)
+});
+
+pub(crate) fn on_github() -> bool {
+    std::env::var_os("GITHUB_ACTIONS").is_some_and(|value| value == "true")
+}
+
+/// Whether stderr can show progress bars.
+pub(crate) fn is_animated() -> bool {
+    io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
+}
+
+/// Keeps `secrets` out of everything said from now on.
+pub(crate) fn conceal(secrets: Secrets) {
+    *SECRETS.write().unwrap_or_else(PoisonError::into_inner) = Box::leak(Box::new(secrets));
+}
+
+pub(crate) fn secrets() -> &'static Secrets {
+    *SECRETS.read().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn note(message: impl Display) {
+    raw_stderr(printable(message).as_bytes());
+}
+
+pub(crate) fn warning(message: impl Display) {
+    note(format_args!("warning: {message}"));
+}
+
+pub(crate) fn error(message: impl Display) {
+    note(format_args!("error: {message}"));
+}
+
+pub(crate) fn result(text: impl Display) {
+    raw_stdout(printable(text).as_bytes());
+}
+
+pub(crate) fn json(value: &impl Serialize) -> Result<()> {
+    raw_stdout(to_json(value)?.as_bytes());
+    Ok(())
+}
+
+pub(crate) fn to_json(value: &impl Serialize) -> Result<String> {
+    // GitHub obeys `##[` anywhere in a line; the escape spells the same JSON string.
+    Ok(serde_json::to_string_pretty(value)?.replace("##[", "#\\u0023[") + "\n")
+}
+
+// A reader that has gone away, such as `head`, must not fail the build.
+pub(crate) fn raw_stderr(bytes: &[u8]) {
+    PROGRESS.suspend(|| drop(io::stderr().write_all(bytes)));
+}
+
+pub(crate) fn raw_stdout(bytes: &[u8]) {
+    let mut stdout = io::stdout();
+    PROGRESS.suspend(|| drop(stdout.write_all(bytes).and_then(|()| stdout.flush())));
+}
+
+/// A line that shows `label`, the elapsed time and a changing message until it is dropped.
+pub(crate) fn spinner(label: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner:.cyan} {prefix:.bold} {elapsed} {wide_msg}")
+        .unwrap_or_else(|_| ProgressStyle::default_spinner());
+    let bar = PROGRESS.add(ProgressBar::new_spinner().with_style(style).with_prefix(plain(label)));
+    if is_animated() {
+        bar.enable_steady_tick(Duration::from_millis(120));
+    }
+    bar
+}
+
+/// `text` without terminal escapes and control characters, except tabs and newlines.
+pub(crate) fn plain(text: &str) -> String {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(\x07|\x1b\\)|\([0-~])")
+            .expect("the pattern is valid")
+    });
+    let text = if text.contains('\x1b') { ESCAPE.replace_all(text, "") } else { text.into() };
+    let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
+    text.retain(|c| matches!(c, '\t' | '\n') || !c.is_control());
+    // A colour code in the middle of a secret hid it from the first masking.
+    secrets().mask(&text)
+}
+
+fn printable(message: impl Display) -> String {
+    let text = plain(&message.to_string());
+    let text = if on_github() { without_workflow_commands(&text) } else { text };
+    text + "\n"
+}
+
+/// Messages quote names and output, which must not reach the Actions runner as commands.
+fn without_workflow_commands(text: &str) -> String {
+    let lines = text.split('\n').map(|line| {
+        let guard = if line.trim_start().starts_with("::") { "| " } else { "" };
+        format!("{guard}{}", line.replace("##[", "## ["))
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// A duration for people: `0.4s`, `12s`, `3m05s`.
+pub(crate) fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        0..10 => format!("{seconds:.1}s"),
+        whole @ 10..60 => format!("{whole}s"),
+        whole => format!("{}m{:02}s", whole / 60, whole % 60),
+    }
+}
+
+/// Rows as left-aligned columns.
+pub(crate) fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
+    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let lines = rows.iter().map(|row| {
+        let cells = row.iter().zip(widths).map(|(text, width)| format!("{text:width$}"));
+        cells.collect::<Vec<_>>().join("  ").trim_end().replace('\n', " ")
+    });
+    lines.collect::<Vec<_>>().join("\n")
+}
+
+/// `word` as a shell would need it typed.
+pub(crate) fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
+}
+
+/// How the user starts this program, for the commands that messages suggest.
+pub(crate) fn program() -> &'static str {
+    let through_cargo = std::env::var_os("CARGO_PKG_NAME").is_some_and(|name| name == "xtask");
+    if through_cargo { "cargo xtask" } else { "tfci" }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quoted_text_is_no_workflow_command() {
+        let text = without_workflow_commands("a::b\n  ::error::x\nsee ##[group]");
+        assert_eq!(text, "a::b\n|   ::error::x\nsee ## [group]");
+    }
+
+    #[test]
+    fn plain_text_has_no_escapes() {
+        assert_eq!(plain("\x1b[1;31merror\x1b[0m\x1b(B\x07\r\nnext\rlast"), "error\nnext\nlast");
+    }
+}

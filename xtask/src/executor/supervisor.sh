@@ -1,0 +1,93 @@
+# shellcheck shell=bash
+# Runs a cell's steps and ends their processes, on the host and in the container alike.
+# It needs bash and coreutils alone: a small image has no ps, pkill or setsid.
+#
+#   steps MARK TOKEN STEP...   run each step; stop them all as soon as stdin closes
+#   exec MARK COMMAND...       become one marked command
+#   stop MARK                  end what is marked
+#
+# MARK goes into the limit on file locks, which Linux does not enforce. Unlike a process group or
+# a variable, it stays on a process through setsid, `env -i` and a double fork.
+mode=$1 mark=$2
+shift 2
+groups=()
+
+signal_groups() {
+  local group found=1
+  for group in ${groups[@]+"${groups[@]}"}; do kill "-$1" -- "-$group" && found=0; done
+  return "$found"
+}
+
+signal_all() {
+  local file limits found=1
+  signal_groups "$1" && found=0
+  for file in /proc/[0-9]*/limits; do
+    limits=
+    IFS= read -r -d '' limits <"$file"
+    [[ $limits == *" $mark "* ]] && kill "-$1" "${file//[^0-9]/}" && found=0
+  done
+  return "$found"
+}
+
+# Asks with TERM, then insists with KILL after two seconds; again for whatever forked meanwhile.
+end_with() {
+  local deadline=$((SECONDS + 3)) round
+  "$1" TERM || return 0
+  "$1" CONT
+  for ((round = 0; round < 40 && SECONDS < deadline; round++)); do
+    "$1" 0 || return 0
+    sleep 0.05
+  done
+  for ((round = 0; round < 5; round++)); do
+    "$1" KILL || return 0
+    sleep 0.05
+  done
+}
+
+abort() {
+  trap '' HUP INT PIPE TERM
+  end_with signal_all
+  exit 130
+}
+
+case $mode in
+exec)
+  ulimit -S -x "$mark" 2>/dev/null
+  exec "$@"
+  ;;
+stop)
+  end_with signal_all 2>/dev/null
+  exit 0
+  ;;
+esac
+
+token=$1
+shift
+exec 2>/dev/null
+trap abort HUP INT PIPE TERM
+# Stdin closes when tfci asks for a stop, and also when tfci is killed outright.
+{
+  read -r _
+  kill -TERM $$
+} <&0 >/dev/null &
+lifeline=$!
+trap 'kill -KILL "$lifeline"' EXIT
+
+# A process group for each step.
+set -m
+status=0
+for step; do
+  echo "$token begin"
+  (
+    ulimit -S -x "$mark"
+    exec bash -euo pipefail -c "$step" bash </dev/null 2>&1
+  ) &
+  groups+=("$!")
+  wait "$!"
+  status=$?
+  echo "$token end $status"
+  [[ $status == 0 ]] || break
+done
+# Background jobs end with the cell. A daemon that left its group, such as a build server, stays.
+end_with signal_groups
+exit "$status"

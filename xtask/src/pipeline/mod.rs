@@ -1,0 +1,12 @@
+//! Jobs across toolchains: a pure plan, a cache, and a runner that emits events.
+
+mod cache;
+mod cell;
+mod patterns;
+mod plan;
+mod runner;
+
+pub(crate) use self::cell::{TIMED_OUT, preview};
+pub(crate) use self::patterns::check_pattern;
+pub(crate) use self::plan::{Cell, Plan, Selection};
+pub(crate) use self::runner::{Event, Options, Reporter, run};

@@ -1,0 +1,108 @@
+//! The files that a job's `inputs` and `outputs` name.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use globset::{Glob, GlobBuilder};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::executor::Environment;
+
+const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+pub(crate) fn check_pattern(pattern: &str) -> Result<()> {
+    glob(pattern).map(drop)
+}
+
+fn glob(pattern: &str) -> Result<Glob> {
+    Ok(GlobBuilder::new(pattern).literal_separator(true).build()?)
+}
+
+/// Where patterns start, and what they never descend into.
+pub(super) struct Tree<'a> {
+    pub(super) environment: &'a Environment,
+    /// Folders that runs write to.
+    pub(super) generated: Vec<PathBuf>,
+}
+
+impl Tree<'_> {
+    /// The files that `patterns` match, and the patterns that match none. A folder stands for all
+    /// that it holds, and `!` takes files out again. Git's ignore rules do not apply: a result that
+    /// reruns needlessly is a smaller fault than a stale one.
+    pub(super) fn matches<'p>(
+        &self,
+        patterns: &'p [String],
+    ) -> Result<(BTreeSet<PathBuf>, Vec<&'p str>)> {
+        let (mut files, mut unmatched) = (BTreeSet::new(), Vec::new());
+        for pattern in patterns {
+            let found = self.expand(pattern.strip_prefix('!').unwrap_or(pattern))?;
+            if pattern.starts_with('!') {
+                files.retain(|file| !found.contains(file));
+            } else if found.is_empty() {
+                unmatched.push(pattern.as_str());
+            } else {
+                files.extend(found);
+            }
+        }
+        Ok((files, unmatched))
+    }
+
+    fn expand(&self, pattern: &str) -> Result<BTreeSet<PathBuf>> {
+        let (start, pattern) = self.start_of(pattern.trim_end_matches('/'));
+        let is_literal = !pattern.contains(WILDCARDS) || start.join(pattern).exists();
+        let wild_part = if is_literal {
+            pattern.len()
+        } else {
+            let first = pattern.find(WILDCARDS).unwrap_or_default();
+            pattern[..first].rfind('/').map_or(0, |slash| slash + 1)
+        };
+        let (literal, wild) = pattern.split_at(wild_part);
+        let base: PathBuf = start.join(literal).components().collect();
+        if !base.exists() {
+            return Ok(BTreeSet::new());
+        }
+        // Compiling a glob takes longer than walking a small folder.
+        let matcher = (!matches!(wild, "" | "**")).then(|| glob(wild)).transpose()?;
+        let matcher = matcher.map(|glob| glob.compile_matcher());
+        let mut files = BTreeSet::new();
+        let walk = WalkDir::new(&base).follow_links(true).into_iter();
+        for entry in walk.filter_entry(|entry| entry.depth() == 0 || !self.is_generated(entry)) {
+            let entry = match entry {
+                Ok(entry) => entry,
+                // A link that dangles or loops has no content.
+                Err(error) if error.path().is_some_and(Path::is_symlink) => continue,
+                Err(error) => {
+                    return Err(error).with_context(|| format!("cannot list `{pattern}`"));
+                }
+            };
+            let lineage = || entry.path().strip_prefix(&base).into_iter().flat_map(Path::ancestors);
+            let is_match = |m: &globset::GlobMatcher| {
+                lineage().any(|p| !p.as_os_str().is_empty() && m.is_match(p))
+            };
+            if entry.file_type().is_file() && matcher.as_ref().is_none_or(is_match) {
+                files.insert(entry.into_path());
+            }
+        }
+        Ok(files)
+    }
+
+    /// A pattern may begin with a variable that holds a folder, such as `$CARGO_TARGET_DIR/`.
+    fn start_of<'p>(&self, pattern: &'p str) -> (PathBuf, &'p str) {
+        let root = &self.environment.folder;
+        let (first, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
+        let name = first.strip_prefix('$').map(|name| name.trim_matches(['{', '}']));
+        match name.and_then(|name| self.environment.vars.get(name)) {
+            Some(folder) => (root.join(folder), rest),
+            None => (root.clone(), pattern),
+        }
+    }
+
+    fn is_generated(&self, entry: &DirEntry) -> bool {
+        let path = entry.path();
+        entry.file_name() == ".git"
+            || (entry.file_type().is_dir()
+                && (self.generated.iter().any(|folder| folder == path)
+                    || path.join("CACHEDIR.TAG").exists()))
+    }
+}

@@ -1,0 +1,68 @@
+//! `TFCI` presets: which files the variable names, and what real bash makes of them.
+
+mod diagnose;
+mod evaluate;
+mod trace;
+
+use std::fs;
+use std::path::Path;
+
+use anyhow::Result;
+
+pub(crate) use self::evaluate::{Evaluation, evaluate};
+use crate::error::{suggestion, usage};
+use crate::project::{current_folder, text};
+
+/// Ours, then TensorFlow's.
+pub(crate) const PRESET_FOLDERS: [&str; 2] = ["ci/envs", "ci/official/envs"];
+const DEFAULT_PRESET: &str = "ci_default";
+
+/// The files to source for a value of `TFCI`, relative to `root` where they lie in it.
+pub(crate) fn select(root: &Path, list: &str) -> Result<Vec<String>> {
+    let names: Vec<&str> =
+        list.split(|c: char| c == ',' || c.is_whitespace()).filter(|s| !s.is_empty()).collect();
+    // The older form is one path, which may hold spaces and brings its own defaults.
+    if list.contains('/') {
+        let whole = by_path(root, list.trim());
+        if whole.is_ok() || names.len() == 1 {
+            return Ok(vec![whole?]);
+        }
+    }
+    let named = names.into_iter().map(|name| match by_name(root, name) {
+        _ if name.contains('/') => by_path(root, name),
+        Some(file) => Ok(file),
+        None => Err(unknown_preset(root, name)),
+    });
+    by_name(root, DEFAULT_PRESET).map(Ok).into_iter().chain(named).collect()
+}
+
+fn by_name(root: &Path, name: &str) -> Option<String> {
+    let mut files = PRESET_FOLDERS.iter().map(|folder| format!("{folder}/{name}"));
+    files.find(|file| root.join(file).is_file())
+}
+
+fn by_path(root: &Path, path: &str) -> Result<String> {
+    let is_file = |path: &Path| path.exists() && !path.is_dir();
+    if is_file(&root.join(path)) {
+        return Ok(path.to_owned());
+    }
+    let beside_caller = current_folder()?.join(path);
+    if is_file(&beside_caller) {
+        return Ok(text(beside_caller));
+    }
+    Err(usage(
+        format!("TFCI names the file `{path}`, which does not exist"),
+        "give a path from the repository's root, or the name of a preset in ci/envs",
+    ))
+}
+
+fn unknown_preset(root: &Path, name: &str) -> anyhow::Error {
+    let entries = PRESET_FOLDERS.iter().flat_map(|folder| fs::read_dir(root.join(folder)));
+    let mut known: Vec<String> = entries.flatten().flatten().map(|e| text(e.file_name())).collect();
+    known.retain(|name| !name.starts_with('.'));
+    known.sort();
+    usage(
+        format!("there is no preset `{name}` in {}", PRESET_FOLDERS.join(" or ")),
+        suggestion(name, known.iter().map(String::as_str)),
+    )
+}

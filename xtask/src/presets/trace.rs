@@ -1,0 +1,139 @@
+//! The commands that presets ran: where each variable was set, and what was read too early.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use crate::config::is_variable_name;
+use crate::files::read_text;
+
+#[derive(Debug, Default)]
+pub(crate) struct Trace {
+    root: PathBuf,
+    pub(super) commands: Vec<Traced>,
+}
+
+#[derive(Debug)]
+pub(super) struct Traced {
+    pub(super) file: String,
+    pub(super) line: usize,
+    /// As written, before expansion.
+    pub(super) text: String,
+    /// Names, each with whether the value written is empty.
+    assigns: Vec<(String, bool)>,
+}
+
+impl Traced {
+    fn assignment(&self, name: &str) -> Option<bool> {
+        self.assigns.iter().find(|(assigned, _)| assigned == name).map(|&(_, empty)| empty)
+    }
+
+    /// Variables expanded with no fallback, apart from those being appended to.
+    fn reads(&self) -> impl Iterator<Item = &str> {
+        self.text.split('$').skip(1).filter_map(|rest| {
+            let rest = rest.strip_prefix('{').unwrap_or(rest);
+            let name = leading_name(rest);
+            let has_fallback =
+                [":-", ":=", ":+"].iter().any(|op| rest[name.len()..].starts_with(op));
+            (is_variable_name(name) && !has_fallback && self.assignment(name).is_none())
+                .then_some(name)
+        })
+    }
+}
+
+impl Trace {
+    /// `fields` repeats file, line and command.
+    pub(super) fn new(root: &Path, fields: &[String], real_name: impl Fn(&str) -> String) -> Self {
+        let commands = fields.chunks_exact(3).map(|record| Traced {
+            file: real_name(&record[0]).trim_start_matches("./").to_owned(),
+            line: record[1].parse().unwrap_or(0),
+            text: record[2].clone(),
+            assigns: assignments(&record[2]),
+        });
+        Self { root: root.to_owned(), commands: commands.collect() }
+    }
+
+    pub(super) fn last_assignment(&self, name: &str) -> Option<&Traced> {
+        self.commands.iter().rfind(|command| command.assignment(name).is_some())
+    }
+
+    /// The `file:line` that last set `name`.
+    pub(crate) fn origin(&self, name: &str) -> String {
+        // `read`, `printf -v`, `for` and `${NAME:=value}` set a variable with no `NAME=`.
+        let mentions = |command: &&Traced| {
+            let mut words = command.text.split_whitespace();
+            words.any(|word| word == name || word.contains(&format!("${{{name}:=")))
+        };
+        let setter = |command: &&Traced| command.assignment(name).is_some() || mentions(command);
+        let Some(command) = self.commands.iter().rfind(setter) else {
+            return "a preset".to_owned();
+        };
+        // Bash numbers a command that spans lines by a later one of them.
+        let text = read_text(&self.root.join(&command.file)).unwrap_or_default();
+        let lines: Vec<&str> = text.lines().take(command.line).collect();
+        let starts = |line: &&str| {
+            [format!("{name}="), format!("{name}+=")].iter().any(|s| line.contains(s))
+        };
+        let first = command.assignment(name).and_then(|_| lines.iter().rposition(starts));
+        format!("{}:{}", command.file, first.map_or(command.line, |index| index + 1))
+    }
+
+    /// Warnings about values that were built from something other than the final value.
+    pub(crate) fn stale_reads(
+        &self,
+        values: &BTreeMap<String, Vec<String>>,
+        callers: &BTreeMap<String, String>,
+    ) -> BTreeSet<String> {
+        let mut warnings = BTreeSet::new();
+        for (index, command) in self.commands.iter().enumerate() {
+            let (earlier, later) = self.commands.split_at(index);
+            let place = format!("{}:{}", command.file, command.line);
+            for name in command.reads() {
+                let Some(value) = values.get(name).map(|items| items.join(" ")) else { continue };
+                let was_empty = earlier.iter().rev().find_map(|earlier| earlier.assignment(name));
+                let setter = later.iter().find(|later| later.assignment(name) == Some(false));
+                let derived = command.assigns.iter().find(|(to, _)| !callers.contains_key(to));
+                if let (Some(given), Some((derived, _)), Some(_)) =
+                    (callers.get(name), derived, was_empty)
+                    && *given != value
+                {
+                    warnings.insert(format!(
+                        "{place} built {derived} from {name} before your own value replaced it; \
+                         set {derived} too, or set {name} in a preset"
+                    ));
+                } else if let Some(setter) = setter.filter(|setter| setter.file != command.file)
+                    && was_empty.unwrap_or_else(|| std::env::var_os(name).is_none())
+                {
+                    warnings.insert(format!(
+                        "{place} read {name} while it was empty; {} sets it later, so name that \
+                         preset earlier in TFCI",
+                        setter.file
+                    ));
+                }
+            }
+        }
+        warnings
+    }
+}
+
+pub(super) fn leading_name(text: &str) -> &str {
+    let end = text.find(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+    &text[..end.unwrap_or(text.len())]
+}
+
+fn assignments(command: &str) -> Vec<(String, bool)> {
+    let words = shlex::split(command).unwrap_or_else(|| vec![command.to_owned()]);
+    let declares = words.first().is_some_and(|first| {
+        ["export", "declare", "typeset", "readonly"].contains(&first.as_str())
+    });
+    let assignment = |word: &String| {
+        let name = leading_name(word);
+        let rest = &word[name.len()..];
+        let value = rest.strip_prefix('=').or_else(|| rest.strip_prefix("+="))?;
+        is_variable_name(name).then(|| (name.to_owned(), matches!(value, "" | "()")))
+    };
+    if declares {
+        words.iter().filter_map(assignment).collect()
+    } else {
+        words.iter().map_while(assignment).collect()
+    }
+}

@@ -1,0 +1,141 @@
+//! Values that must not appear in logs, reports or messages.
+
+use std::borrow::Cow;
+
+use memchr::memmem;
+
+const MASK: &str = "***";
+
+/// Shorter values, such as `1` or `false`, would riddle a log unless someone names them.
+const SHORTEST_GUESS: usize = 6;
+
+#[derive(Debug, Default)]
+pub(crate) struct Secrets {
+    /// Single lines, since output is masked a line at a time.
+    lines: Vec<String>,
+}
+
+impl Secrets {
+    pub(crate) const fn none() -> Self {
+        Self { lines: Vec::new() }
+    }
+
+    /// The values of the variables that `named` lists or whose names give them away, passwords in
+    /// URLs, and `NAME=value` words such as those in `docker` flags.
+    pub(crate) fn among(vars: impl Iterator<Item = (String, String)>, named: &[String]) -> Self {
+        let mut lines = Vec::new();
+        let mut add = |name: &str, value: &str| {
+            let is_named = named.iter().any(|secret| secret == name);
+            let shortest = if is_named && !value.contains('\n') { 1 } else { SHORTEST_GUESS };
+            if is_named || sounds_secret(name) {
+                let parts = value.split(['\n', '\r']).map(str::trim);
+                lines.extend(parts.filter(|line| line.len() >= shortest).map(str::to_owned));
+            }
+        };
+        for (name, value) in vars {
+            add(&name, &value);
+            for word in value.split_whitespace() {
+                for (at, _) in word.match_indices('=') {
+                    let name = word[..at].rsplit('=').next().unwrap_or_default();
+                    add(name, &word[at + 1..]);
+                }
+                if let Some(password) = url_password(word) {
+                    add("PASSWORD", password);
+                }
+            }
+        }
+        lines.sort();
+        lines.dedup();
+        Self { lines }
+    }
+
+    pub(crate) fn longest(&self) -> usize {
+        self.lines.iter().map(String::len).max().unwrap_or(0)
+    }
+
+    /// Where secrets stand in `bytes`: sorted, with overlapping ones merged.
+    pub(crate) fn spans(&self, bytes: &[u8]) -> Vec<(usize, usize)> {
+        let mut spans = Vec::new();
+        for line in &self.lines {
+            spans.extend(memmem::find_iter(bytes, line).map(|start| (start, start + line.len())));
+        }
+        spans.sort_unstable();
+        spans.dedup_by(|next, kept| {
+            let overlaps = next.0 < kept.1;
+            if overlaps {
+                kept.1 = kept.1.max(next.1);
+            }
+            overlaps
+        });
+        spans
+    }
+
+    pub(crate) fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
+        let spans = self.spans(bytes);
+        if spans.is_empty() {
+            return bytes.into();
+        }
+        let (mut masked, mut copied) = (Vec::with_capacity(bytes.len()), 0);
+        for (start, end) in spans {
+            masked.extend_from_slice(&bytes[copied..start]);
+            masked.extend_from_slice(MASK.as_bytes());
+            copied = end;
+        }
+        masked.extend_from_slice(&bytes[copied..]);
+        masked.into()
+    }
+
+    pub(crate) fn mask(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.mask_bytes(text.as_bytes())).into_owned()
+    }
+}
+
+fn sounds_secret(name: &str) -> bool {
+    const TELLING: &[&str] = &[
+        "TOKEN",
+        "SECRET",
+        "SECRETS",
+        "PASSWORD",
+        "PASSWD",
+        "PASS",
+        "PASSPHRASE",
+        "CREDENTIAL",
+        "CREDENTIALS",
+        "APIKEY",
+    ];
+    const HARMLESS_ENDINGS: &[&str] = &["ENABLE", "FILE", "PATH", "DIR", "URL", "NAME"];
+    let name = name.to_ascii_uppercase();
+    let words: Vec<&str> = name.split(['_', '-']).collect();
+    let last = words.last().copied().unwrap_or_default();
+    let is_key = last == "KEY" && words.len() > 1 && !words.contains(&"CACHE");
+    !HARMLESS_ENDINGS.contains(&last) && (is_key || words.iter().any(|word| TELLING.contains(word)))
+}
+
+fn url_password(word: &str) -> Option<&str> {
+    let authority = word.split_once("://")?.1.split('/').next()?;
+    Some(authority.rsplit_once('@')?.0.split_once(':')?.1)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[track_caller]
+    fn check(vars: &[(&str, &str)], text: &str, expected: &str) {
+        let vars = vars.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
+        assert_eq!(Secrets::among(vars, &["PIN".to_owned()]).mask(text), expected);
+    }
+
+    #[test]
+    fn masks_what_is_secret_and_nothing_else() {
+        check(&[("GH_TOKEN", "abcdef")], "x abcdef y", "x *** y");
+        check(&[("PIN", "42")], "is 42", "is ***");
+        check(&[("SIGNING_KEY", "first-line\nsecond-line")], "second-line", "***");
+        check(&[("A_TOKEN", "abcdefgh"), ("B_TOKEN", "efghijkl")], "abcdefghijkl", "***");
+        check(&[("PROXY", "http://me:hunter22@proxy/")], "hunter22", "***");
+        check(&[("TFCI_DOCKER_ARGS", "--env=NPM_TOKEN=abcdef --init")], "abcdef", "***");
+        check(&[("TFCI_KEY_FILE", "/upload.key")], "/upload.key", "/upload.key");
+        check(&[("TOKENIZERS_PARALLELISM", "disabled")], "disabled", "disabled");
+        check(&[("USE_TOKEN", "1")], "1 of 1", "1 of 1");
+    }
+}
