@@ -7,7 +7,7 @@ mod sources;
 mod tree;
 
 use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -17,6 +17,7 @@ use self::cargo::Built;
 use self::pkg_config::PkgConfig;
 use self::sources::Sources;
 use self::tree::{Content, Entry};
+use crate::console;
 use crate::error::{failure, usage};
 use crate::version;
 
@@ -78,9 +79,8 @@ pub(crate) fn run(
     entries.extend(sources.into_entries());
     tree::install(&entries, &prefix)?;
 
-    let mut stdout = io::stdout().lock();
     for entry in &entries {
-        writeln!(stdout, "{}", prefix.join(&entry.path).display())?;
+        console::result(prefix.join(&entry.path).display());
     }
     Ok(())
 }

@@ -9,6 +9,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use super::Config;
 use super::tree::{Content, Entry};
+use crate::console;
 use crate::error::usage;
 
 const LICENSE_NAMES: &[&str] = &["LICENSE", "LICENCE", "COPYING", "NOTICE"];
@@ -71,7 +72,7 @@ fn header_folders(root: &Path, package: &Path, config: &Config) -> Result<Vec<Pa
     }
     let found = [package, root].map(|it| it.join("include")).into_iter().find(|it| it.is_dir());
     if found.is_none() {
-        eprintln!("warning: there is no include/ folder; name the `headers` under [dist]");
+        console::warning("there is no include/ folder; name the `headers` under [dist]");
     }
     Ok(Vec::from_iter(found))
 }

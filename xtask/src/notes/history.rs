@@ -6,6 +6,7 @@ use std::path::Path;
 use xshell::{Shell, cmd};
 
 use super::Config;
+use crate::console;
 use crate::version::Version;
 
 /// Automation that does not call itself a bot.
@@ -24,7 +25,7 @@ pub(super) fn read(root: &Path, config: &Config) -> History {
     query(root, config).unwrap_or_else(|cause| {
         let is_unborn = cause.contains("malformed object name");
         if root.join(".git").exists() && !is_unborn {
-            eprintln!("warning: the notes thank nobody, because git failed: {cause}");
+            console::warning(format!("the notes thank nobody, because git failed: {cause}"));
         }
         History::default()
     })
@@ -40,9 +41,9 @@ fn query(root: &Path, config: &Config) -> Result<History, String> {
         Some((tag, _)) => format!("refs/tags/{tag}..HEAD"),
         None => {
             if root.join(".git/shallow").exists() {
-                eprintln!(
-                    "warning: the notes may miss contributors in this shallow clone; \
-                     run `git fetch --unshallow --tags`"
+                console::warning(
+                    "the notes may miss contributors in this shallow clone; \
+                     run `git fetch --unshallow --tags`",
                 );
             }
             "HEAD".to_owned()

@@ -6,7 +6,6 @@ mod history;
 mod markdown;
 mod name;
 
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -14,6 +13,7 @@ use serde::Deserialize;
 
 use self::fragments::Fragment;
 use self::name::Name;
+use crate::console;
 use crate::error::usage;
 use crate::files::write_atomically;
 use crate::version::{self, Version};
@@ -74,7 +74,8 @@ pub(crate) fn run(
             compose(root, config, version::read(root, versions)?.as_ref(), &fragments)
         }
     };
-    Ok(writeln!(io::stdout(), "{}", result.trim_end())?)
+    console::result(result.trim_end());
+    Ok(())
 }
 
 /// The entry for the coming release, or `None` if the repository has no fragments folder.
@@ -107,7 +108,10 @@ fn pending(root: &Path, config: &Config) -> Result<Option<Vec<Fragment>>> {
     }
     let folder = config.folder(root)?;
     if config.folder.is_some() && !folder.exists() {
-        eprintln!("warning: {}, the `folder` under [notes], does not exist", folder.display());
+        console::warning(format!(
+            "{}, the `folder` under [notes], does not exist",
+            folder.display()
+        ));
     }
     folder.exists().then(|| fragments::read(root, &folder)).transpose()
 }

@@ -6,7 +6,6 @@ mod number;
 mod preprocessor;
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -16,6 +15,7 @@ use serde::Deserialize;
 use self::header::{Request, Role};
 use self::manifests::Statement;
 pub(crate) use self::number::Version;
+use crate::console;
 use crate::error::{failure, suggestion, usage};
 
 /// The `[version]` table.
@@ -87,7 +87,6 @@ pub(crate) fn run(args: &Args, root: &Path, config: &Config) -> Result<()> {
     if matches!(args.command, Some(Command::Check)) && args.header.is_none() {
         check(&version, &place, &manifests::statements(root)?)?;
     }
-    let mut stdout = io::stdout().lock();
     if args.json {
         let [major, minor, patch] = version.numbers;
         let document = serde_json::json!({
@@ -98,9 +97,9 @@ pub(crate) fn run(args: &Args, root: &Path, config: &Config) -> Result<()> {
             "suffix": version.suffix,
             "pep440": version.pep440(),
         });
-        writeln!(stdout, "{document:#}")?;
+        console::json(&document)?;
     } else {
-        writeln!(stdout, "{version}")?;
+        console::result(version);
     }
     Ok(())
 }
