@@ -14,6 +14,9 @@ use runnel_proto::NodeDef;
 static TENSORFLOW_OPS: LazyLock<HashSet<&str>> =
     LazyLock::new(|| include_str!("tensorflow_ops.txt").split_whitespace().collect());
 
+/// A few bytes can ask for a long list of outputs, and each output costs memory.
+const MAX_OUTPUTS: usize = 1 << 21;
+
 /// What differs between the nodes of a `GraphDef` and those of a `FunctionDef`.
 pub(crate) trait Dialect {
     /// What goes in front of each node's name.
@@ -38,10 +41,14 @@ pub(crate) fn add_nodes(
     dialect: &dyn Dialect,
 ) -> Result<()> {
     let defs = Defs::new(defs)?;
-    let mut back_edges = Vec::new();
+    let (mut back_edges, mut outputs) = (Vec::new(), 0);
     for def in defs.in_order(dialect)? {
         let mut spec = spec(graph, registry, &defs, def, dialect)
             .map_err(|error| error.context(format_args!("node '{}' ({})", def.name, def.op)))?;
+        outputs += spec.op.output_types().len();
+        if outputs > MAX_OUTPUTS {
+            return Err(error!(ResourceExhausted, "the nodes have over {MAX_OUTPUTS} outputs"));
+        }
         let id = NodeId(graph.nodes().len());
         for (slot, input) in def.input.iter().enumerate() {
             if defs.is_back_edge(def, input) {

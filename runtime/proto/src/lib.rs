@@ -11,8 +11,8 @@ pub use buffa::bytes::Bytes;
 pub use buffa::{DecodeError, Message, UnknownFields};
 pub use generated::*;
 
-/// How many bytes of decoded elements one byte of input may become. Real graphs stay under ten;
-/// a file of empty messages, made to exhaust memory, would reach a hundred.
+/// How many bytes of decoded elements one byte of input may become. It admits a file of
+/// nothing but sizes or attributes, but not one of empty nodes that was made to exhaust memory.
 const MAX_EXPANSION: usize = 32;
 
 /// Decodes a message. Large `bytes` fields share `bytes` instead of being copied.

@@ -54,6 +54,15 @@ fn calls_that_multiply_without_end_are_refused() {
 }
 
 #[test]
+fn outputs_without_end_are_refused() {
+    let calls: String = (0..20).map(|n| format!("n{n} = wide() N=130000\n")).collect();
+    let text = format!(
+        "fn wide() -> (ys: N * float) N:int\nreturn\nfn f(a: float) -> (b: float)\n{calls}return b=a"
+    );
+    check_refused(&text, ResourceExhausted, "outputs");
+}
+
+#[test]
 fn attributes_and_lists_are_instantiated_for_each_call() {
     let session = session(
         "a = Const() dtype=float value=float<2>:1
