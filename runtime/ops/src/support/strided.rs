@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use runnel_core::{Item, Result, Tensor, ensure};
+use runnel_core::{Item, Result, Shape, Tensor, ensure};
 use runnel_cpu::Pool;
 use smallvec::{SmallVec, smallvec};
 
@@ -126,10 +126,42 @@ pub fn strided_copy(
             });
         });
     }
-    let mut output = Tensor::zeros(source.dtype(), dims)?;
+    let len = Shape::new(dims)?.element_count();
     let walk = Walk::new(dims, [strides]);
-    by_width!(source.dtype(), T => copy::<T>(pool, source.items()?, output.items_mut()?, &walk, origin));
+    if len == source.len() && (len <= 1 || (walk.axes.len() == 1 && walk.steps() == [1])) {
+        return source.clone().reshape(dims);
+    }
+    let transposes = len > 0
+        && matches!(walk.axes[..], [inner, next, ..] if inner.strides[0] > 1 && next.strides == [1]);
+    let mut output = Tensor::zeros(source.dtype(), dims)?;
+    by_width!(source.dtype(), T => {
+        let copy = if transposes { copy_in_tiles::<T> } else { copy::<T> };
+        copy(pool, source.items()?, output.items_mut()?, &walk, origin)
+    });
     Ok(output)
+}
+
+/// For a walk that reads down the columns of `from`: in tiles, each cache line is used in full
+/// before it is evicted.
+fn copy_in_tiles<T: Item>(pool: &Pool, from: &[T], to: &mut [T], walk: &Walk<1>, origin: usize) {
+    const TILE: usize = 32;
+    let (width, step) = (walk.axes[0].size, walk.steps()[0].unsigned_abs());
+    let rows = Walk { axes: walk.axes[1..].into() };
+    pool.for_each_rows(to, width, width, &|first, to| {
+        rows.for_each_run(first..first + to.len() / width, [origin], &mut |run, [at]| {
+            let bands = to[run.start * width..run.end * width].chunks_mut(TILE * width);
+            for (band, at) in bands.zip((at..).step_by(TILE)) {
+                for left in (0..width).step_by(TILE) {
+                    for (row, at) in band.chunks_exact_mut(width).zip(at + left * step..) {
+                        let row = &mut row[left..width.min(left + TILE)];
+                        for (column, to) in row.iter_mut().enumerate() {
+                            to.clone_from(&from[at + column * step]);
+                        }
+                    }
+                }
+            }
+        });
+    });
 }
 
 /// Repeats `source` to fill `dims`.
