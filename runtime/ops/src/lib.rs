@@ -8,11 +8,14 @@ pub mod support;
 mod conv;
 mod create;
 mod forward;
+mod gather;
+mod layout;
 mod linalg;
 mod nn;
 mod optimisers;
 mod pool;
 mod shape;
+mod slices;
 mod variables;
 
 pub use support::CpuDevice;
@@ -23,10 +26,13 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     conv::OPS,
     create::OPS,
     forward::OPS,
+    gather::OPS,
+    layout::OPS,
     linalg::OPS,
     nn::OPS,
     optimisers::OPS,
     pool::OPS,
     shape::OPS,
+    slices::OPS,
     variables::OPS,
 ];

@@ -4,8 +4,11 @@
 mod dispatch;
 mod device;
 pub mod gradient;
+pub mod indexing;
 mod map;
+pub mod movement;
 mod number;
+pub mod operands;
 mod precision;
 mod strided;
 pub mod window;

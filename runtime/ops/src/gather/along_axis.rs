@@ -1,0 +1,94 @@
+//! Ops that pick places along one axis.
+
+use runnel_core::{
+    Attrs, Backward, Emit, Gradients, KernelContext, Op, PartialShape, Result, Tensor, ensure,
+    merge_dim, resolve_axis,
+};
+
+use super::indices_below;
+use crate::support::CpuContext;
+use crate::support::indexing::{forward_axis, int32, op_like, sum_by_origin};
+use crate::support::movement::take_rows;
+use crate::support::operands::{Operands, exact};
+
+pub(super) const GATHER_V2: Op = Op::new("GatherV2")
+    .inputs(&["params: Tparams", "indices: Tindices", "axis: Taxis"])
+    .outputs(&["output: Tparams"])
+    .attrs(&[
+        "batch_dims: int = 0",
+        "Tparams: type",
+        "Tindices: {int16, int32, int64}",
+        "Taxis: {int32, int64}",
+    ])
+    .shape(|cx| cx.set_output(0, Gathering::new(cx)?.shape))
+    .cpu(gather)
+    .gradient(gather_gradient);
+
+pub(super) const GATHER: Op = GATHER_V2
+    .renamed("Gather")
+    .inputs(&["params: Tparams", "indices: Tindices"])
+    .attrs(&["validate_indices: bool = true", "Tparams: type", "Tindices: {int32, int64}"]);
+
+#[derive(Default)]
+struct Gathering {
+    shape: PartialShape,
+    axis: usize,
+    /// How many leading axes the indices share with the tensor that they index.
+    batch_rank: usize,
+}
+
+impl Gathering {
+    fn new(cx: &dyn Operands) -> Result<Self> {
+        let (axis, batch_dims) = match cx.count() {
+            2 => (Some(0), 0),
+            _ => (cx.scalar(2, "the axis")?, cx.attrs().get::<i64>("batch_dims")?),
+        };
+        let (params, indices) = (cx.shape(0).with_rank_at_least(1)?, cx.shape(1));
+        let (Some(from), Some(picks)) = (params.dims(), indices.dims()) else {
+            return Ok(Self::default());
+        };
+        let batch_rank = if batch_dims < 0 { batch_dims + picks.len() as i64 } else { batch_dims };
+        ensure!(
+            (0..=picks.len().min(from.len() - 1) as i64).contains(&batch_rank),
+            "batch_dims {batch_dims} does not suit params {params} and indices {indices}"
+        );
+        let batch_rank = batch_rank as usize;
+        let Some(axis) = axis else {
+            let shape = PartialShape::of_rank(from.len() + picks.len() - batch_rank - 1)?;
+            return Ok(Self { shape, ..Self::default() });
+        };
+        let axis = resolve_axis(axis, from.len())?;
+        ensure!(batch_rank <= axis, "axis {axis} is one of the {batch_rank} batch axes");
+        let mut dims = [&from[..axis], &picks[batch_rank..], &from[axis + 1..]].concat();
+        for (size, &with) in dims.iter_mut().zip(&picks[..batch_rank]) {
+            *size = merge_dim(*size, with).map_err(|error| {
+                error.context(format_args!("batch axes of params {params} and indices {indices}"))
+            })?;
+        }
+        Ok(Self { shape: dims.into(), axis, batch_rank })
+    }
+}
+
+fn gather(cx: &mut KernelContext) -> Result<()> {
+    let Gathering { shape, axis, batch_rank } = Gathering::new(cx)?;
+    let (shape, params) = (exact(&shape)?, cx.input(0));
+    if shape.contains(&0) {
+        return cx.set_output(0, Tensor::zeros(params.dtype(), &shape)?);
+    }
+    let layout = [0..batch_rank, batch_rank..axis, axis..axis + 1, axis + 1..params.rank()]
+        .map(|axes| params.shape()[axes].iter().product());
+    let picks = indices_below(cx.input(1), params.shape()[axis])?;
+    cx.set_output(0, take_rows(cx.pool(), params, layout, &picks, &shape)?)
+}
+
+fn gather_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+    let (zero, one, rest) = (int32(emit, 0)?, int32(emit, 1)?, int32(emit, -1)?);
+    let axis = forward_axis(emit, call.inputs.get(2).copied().unwrap_or(zero), call.input(0))?;
+    let outer_rank = emit.op("AddV2", &[axis, one])?;
+    let inputs = [emit.op("Shape", &[call.input(0)])?, emit.op("Pack", &[outer_rank, rest])?, zero];
+    let halves = emit.apply("SplitV", &inputs, Attrs::from_iter([("num_split", 2.into())]))?;
+    let gradient = sum_by_origin(emit, call, [halves[0], halves[1]], &|emit, numbers| {
+        op_like(emit, "GatherV2", &[numbers, call.input(1), axis], call, &["batch_dims"])
+    });
+    Ok([Some(gradient?)].into())
+}
