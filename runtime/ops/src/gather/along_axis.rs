@@ -10,6 +10,7 @@ use crate::support::CpuContext;
 use crate::support::indexing::{forward_axis, int32, op_like, sum_by_origin};
 use crate::support::movement::take_rows;
 use crate::support::operands::{Operands, exact};
+use crate::variables::variable;
 
 pub(super) const GATHER_V2: Op = Op::new("GatherV2")
     .inputs(&["params: Tparams", "indices: Tindices", "axis: Taxis"])
@@ -20,14 +21,32 @@ pub(super) const GATHER_V2: Op = Op::new("GatherV2")
         "Tindices: {int16, int32, int64}",
         "Taxis: {int32, int64}",
     ])
-    .shape(|cx| cx.set_output(0, Gathering::new(cx)?.shape))
-    .cpu(gather)
+    .shape(|cx| cx.set_output(0, Gathering::of_tensor(cx)?.shape))
+    .cpu(|cx| gather(cx, Gathering::of_tensor(cx)?))
     .gradient(gather_gradient);
 
 pub(super) const GATHER: Op = GATHER_V2
     .renamed("Gather")
     .inputs(&["params: Tparams", "indices: Tindices"])
     .attrs(&["validate_indices: bool = true", "Tparams: type", "Tindices: {int32, int64}"]);
+
+pub(super) const RESOURCE_GATHER: Op = Op::new("ResourceGather")
+    .inputs(&["resource: resource", "indices: Tindices"])
+    .outputs(&["output: dtype"])
+    .attrs(&[
+        "batch_dims: int = 0",
+        "validate_indices: bool = true",
+        "dtype: type",
+        "Tindices: {int32, int64}",
+    ])
+    .stateful()
+    .shape(|cx| {
+        cx.set_output(0, Gathering::of_variable(cx, &cx.input_facts(0).handle_shape)?.shape)
+    })
+    .cpu(|cx| {
+        cx.inputs_mut()[0] = variable(cx)?.read(cx.output_dtype(0))?;
+        gather(cx, Gathering::of_variable(cx, &cx.shape(0))?)
+    });
 
 #[derive(Default)]
 struct Gathering {
@@ -38,12 +57,27 @@ struct Gathering {
 }
 
 impl Gathering {
-    fn new(cx: &dyn Operands) -> Result<Self> {
+    fn of_tensor(cx: &dyn Operands) -> Result<Self> {
         let (axis, batch_dims) = match cx.count() {
             2 => (Some(0), 0),
             _ => (cx.scalar(2, "the axis")?, cx.attrs().get::<i64>("batch_dims")?),
         };
-        let (params, indices) = (cx.shape(0).with_rank_at_least(1)?, cx.shape(1));
+        Self::new(&cx.shape(0), &cx.shape(1), axis, batch_dims)
+    }
+
+    /// A variable is indexed along the first axis after the batch axes.
+    fn of_variable(cx: &dyn Operands, params: &PartialShape) -> Result<Self> {
+        let batch_dims = cx.attrs().get::<usize>("batch_dims")? as i64;
+        Self::new(params, &cx.shape(1), Some(batch_dims), batch_dims)
+    }
+
+    fn new(
+        params: &PartialShape,
+        indices: &PartialShape,
+        axis: Option<i64>,
+        batch_dims: i64,
+    ) -> Result<Self> {
+        params.with_rank_at_least(1)?;
         let (Some(from), Some(picks)) = (params.dims(), indices.dims()) else {
             return Ok(Self::default());
         };
@@ -69,8 +103,7 @@ impl Gathering {
     }
 }
 
-fn gather(cx: &mut KernelContext) -> Result<()> {
-    let Gathering { shape, axis, batch_rank } = Gathering::new(cx)?;
+fn gather(cx: &mut KernelContext, Gathering { shape, axis, batch_rank }: Gathering) -> Result<()> {
     let (shape, params) = (exact(&shape)?, cx.input(0));
     if shape.contains(&0) {
         return cx.set_output(0, Tensor::zeros(params.dtype(), &shape)?);

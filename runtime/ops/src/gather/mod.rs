@@ -10,6 +10,7 @@ use runnel_core::{Op, Result, Tensor, invalid};
 pub(crate) const OPS: &[Op] = &[
     along_axis::GATHER_V2,
     along_axis::GATHER,
+    along_axis::RESOURCE_GATHER,
     coordinates::GATHER_ND,
     coordinates::SCATTER_ND,
     coordinates::TENSOR_SCATTER_ADD,
