@@ -14,15 +14,16 @@ pub fn unsupported(dtype: DType) -> Error {
 /// bfloat16, which [`via_f32`](super::via_f32) serves with the f32 code.
 macro_rules! dispatch {
     ($dtype:expr, $T:ident in $first:tt $(+ $rest:tt)* => $body:expr) => {
-        dispatch!(@ ($dtype, $T, $body) [] $first $($rest)*)
+        dispatch!(@ ($dtype, $T, $body, other => Err($crate::support::unsupported(other)))
+            [] $first $($rest)*)
     };
-    (@ ($dtype:expr, $T:ident, $body:expr) [$($type:ty,)*]) => {
+    (@ ($dtype:expr, $T:ident, $body:expr, $other:pat => $otherwise:expr) [$($type:ty,)*]) => {
         match $dtype {
             $(<$type as runnel_core::Element>::DTYPE => {
                 type $T = $type;
                 $body
             })*
-            other => Err($crate::support::unsupported(other)),
+            $other => $otherwise,
         }
     };
     (@ $call:tt [$($done:ty,)*] [$($type:ty),*] $($rest:tt)*) => {
@@ -52,12 +53,18 @@ macro_rules! dispatch {
 }
 
 /// A CPU kernel made of a generic function, chosen by the dtype of the first input:
-/// `kernels!(square for floats + complex)`. Half and bfloat16 go through f32.
+/// `kernels!(square for floats + complex)`, or of several:
+/// `kernels!(divide for floats, divide_integers for integers)`. Half and bfloat16 go through f32.
 macro_rules! kernels {
-    ($kernel:ident for $($sets:tt)+) => {
-        |cx| $crate::support::via_f32(cx, &|cx| {
-            dispatch!(cx.input(0).dtype(), T in $($sets)+ => $kernel::<T>(cx))
-        })
+    (@ $cx:ident) => {
+        Err($crate::support::unsupported($cx.input(0).dtype()))
+    };
+    (@ $cx:ident $kernel:ident for $first:tt $(+ $rest:tt)* $(, $($more:tt)+)?) => {
+        dispatch!(@ ($cx.input(0).dtype(), T, $kernel::<T>($cx), _ => kernels!(@ $cx $($($more)+)?))
+            [] $first $($rest)*)
+    };
+    ($($choices:tt)+) => {
+        |cx| $crate::support::via_f32(cx, &|cx| kernels!(@ cx $($choices)+))
     };
 }
 

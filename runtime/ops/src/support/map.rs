@@ -3,7 +3,7 @@
 
 use std::any::Any;
 
-use runnel_core::{DType, Element, KernelContext, Result, Tensor};
+use runnel_core::{ByteString, DType, Element, KernelContext, Result, Tensor};
 use runnel_cpu::Pool;
 
 use super::{CpuDevice, Walk, broadcast_strides};
@@ -85,6 +85,17 @@ impl<'a> CpuContext<'a> for KernelContext<'a> {
             _ => out.iter_mut().zip(xs).zip(ys).for_each(|((out, &x), &y)| *out = f(x, y)),
         })
     }
+}
+
+/// Like [`CpuContext::map_binary_to`], for string inputs.
+pub fn map_string_pairs<O: Element>(
+    cx: &mut KernelContext,
+    f: impl Fn(&[u8], &[u8]) -> O + Sync,
+) -> Result<()> {
+    zip::<ByteString, O>(cx, &|xs, ys, out| {
+        let pairs = xs.iter().cycle().zip(ys.iter().cycle());
+        out.iter_mut().zip(pairs).for_each(|(out, (x, y))| *out = f(x, y));
+    })
 }
 
 fn first_input_can_hold_result(cx: &KernelContext) -> bool {

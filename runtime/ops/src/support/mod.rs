@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod dispatch;
+pub mod complex;
 mod device;
 pub mod gradient;
 pub mod indexing;
@@ -15,7 +16,7 @@ pub mod window;
 
 pub use device::{CpuDevice, exhausted};
 pub use dispatch::unsupported;
-pub use map::CpuContext;
+pub use map::{CpuContext, map_string_pairs};
 pub use number::{Float, Integer, Number, Real};
 pub use precision::{narrow, via_f32, widen};
 pub use strided::{Strides, Walk, broadcast_strides, broadcast_to, row_major, strided_copy};

@@ -41,6 +41,18 @@ pub trait Real: Number + PartialOrd {
     const HIGHEST: Self;
 
     fn as_f64(self) -> f64;
+
+    /// The greater of the two, or NaN if either is.
+    #[inline]
+    fn greater(self, other: Self) -> Self {
+        if self > other || self.partial_cmp(&self).is_none() { self } else { other }
+    }
+
+    /// The lesser of the two, or NaN if either is.
+    #[inline]
+    fn lesser(self, other: Self) -> Self {
+        if self < other || self.partial_cmp(&self).is_none() { self } else { other }
+    }
 }
 
 /// f32 or f64.
