@@ -5,6 +5,8 @@
 #[macro_use]
 pub mod support;
 
+mod binary;
+mod cast;
 mod conv;
 mod create;
 mod forward;
@@ -14,8 +16,11 @@ mod linalg;
 mod nn;
 mod optimisers;
 mod pool;
+mod random;
+mod reduce;
 mod shape;
 mod slices;
+mod unary;
 mod variables;
 
 pub use support::CpuDevice;
@@ -23,6 +28,8 @@ pub use support::CpuDevice;
 /// Every op, one list for each file.
 #[rustfmt::skip]
 pub const FAMILIES: &[&[runnel_core::Op]] = &[
+    binary::OPS,
+    cast::OPS,
     conv::OPS,
     create::OPS,
     forward::OPS,
@@ -32,7 +39,10 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     nn::OPS,
     optimisers::OPS,
     pool::OPS,
+    random::OPS,
+    reduce::OPS,
     shape::OPS,
     slices::OPS,
+    unary::OPS,
     variables::OPS,
 ];
