@@ -7,7 +7,7 @@ use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
 
 pub use runnel_core as core;
 use runnel_core::{NodeId, Port, Registry, Tensor, invalid};
-pub use runnel_exec::GraphEmitter;
+pub use runnel_exec::{GraphEmitter, ImportOptions, Imported, Source};
 use runnel_proto::{Bytes, RunOptions};
 
 use crate::{Graph, Result, SavedModel, Session, SessionOptions, wiring};
@@ -26,6 +26,12 @@ pub fn read(graph: &Graph) -> RwLockReadGuard<'_, core::Graph> {
 /// Locks the graph for adding nodes.
 pub fn write(graph: &Graph) -> RwLockWriteGuard<'_, core::Graph> {
     graph.write()
+}
+
+/// [`Graph::import`] with every option.
+pub fn import(graph: &Graph, graph_def: &[u8], options: &ImportOptions) -> Result<Imported> {
+    let graph_def = runnel_exec::decode_graph(Bytes::copy_from_slice(graph_def))?;
+    runnel_exec::import_with(&mut graph.write(), &*wiring::registry()?, graph_def, options)
 }
 
 /// [`Session::run_with_targets`] without the lookups by name.

@@ -1,5 +1,6 @@
 //! Importing a `GraphDef`.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use runnel_core::{
@@ -8,6 +9,7 @@ use runnel_core::{
 };
 use runnel_proto::{Bytes, GraphDef, NodeDef};
 
+use crate::import_options::{ImportOptions, Imported, Splice};
 use crate::node_defs::{Dialect, add_nodes};
 
 /// The graph version of TensorFlow 2.22.
@@ -22,12 +24,18 @@ pub fn decode_graph(bytes: Bytes) -> Result<GraphDef> {
 
 /// Adds the nodes and functions of `def` to `graph`, or on failure nothing.
 /// Unless `prefix` is empty, the nodes are named `prefix/name`.
-pub fn import(
+pub fn import(graph: &mut Graph, registry: &Registry, def: GraphDef, prefix: &str) -> Result<()> {
+    let options = ImportOptions { prefix: prefix.into(), ..ImportOptions::default() };
+    import_with(graph, registry, def, &options).map(drop)
+}
+
+/// [`import`], with every option.
+pub fn import_with(
     graph: &mut Graph,
     registry: &Registry,
     mut def: GraphDef,
-    prefix: &str,
-) -> Result<()> {
+    options: &ImportOptions,
+) -> Result<Imported> {
     let versions = &def.versions;
     ensure!(
         versions.min_consumer <= CONSUMER_VERSION
@@ -35,39 +43,30 @@ pub fn import(
         "the graph cannot be read as version {CONSUMER_VERSION} (TensorFlow 2.22); it needs {} or later",
         versions.min_consumer.max(CONSUMER_VERSION + 1)
     );
-    let prefix = match prefix {
-        "" => String::new(),
-        _ => format!("{}/", prefix.strip_suffix('/').unwrap_or(prefix)),
-    };
-    ensure!(prefix.is_empty() || is_valid_name(&prefix), "'{prefix}' is not a valid prefix");
-    if let Some(node) = def.node.iter().find(|node| !is_valid_name(&node.name)) {
-        return Err(invalid!("'{}' is not a valid name for a node", node.name));
-    }
 
-    let dialect = GraphDialect { prefix, producer: versions.producer };
+    let producer = versions.producer;
+    let splice = Splice::new(graph, &mut def.node, options)?;
+    let dialect = GraphDialect { externals: &splice.externals, producer };
     graph.atomically(|graph| {
         for function in def.library.take().unwrap_or_default().function {
             let name = &function.signature.name;
             ensure!(!registry.contains(name), "function '{name}' has the name of an op");
             graph.library.add(function)?;
         }
-        add_nodes(graph, registry, &def.node, &dialect)
+        add_nodes(graph, registry, &def.node, &dialect)?;
+        splice.results(graph)
     })
 }
 
-fn is_valid_name(name: &str) -> bool {
-    name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '.')
-        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/>".contains(&byte))
-}
-
-struct GraphDialect {
-    prefix: String,
+/// For nodes that a [`Splice`] has given their final names.
+struct GraphDialect<'a> {
+    externals: &'a HashMap<&'a str, NodeId>,
     producer: i32,
 }
 
-impl Dialect for GraphDialect {
+impl Dialect for GraphDialect<'_> {
     fn prefix(&self) -> &str {
-        &self.prefix
+        ""
     }
 
     fn attrs(&self, def: &NodeDef) -> Result<Attrs> {
@@ -81,13 +80,13 @@ impl Dialect for GraphDialect {
         Ok(attrs)
     }
 
-    fn external(&self, _: &str) -> Option<NodeId> {
-        None
+    fn external(&self, name: &str) -> Option<NodeId> {
+        self.externals.get(name).copied()
     }
 
     fn ports(&self, graph: &Graph, input: &str) -> Result<Vec<Port>> {
         let (name, index) = split_port_name(input);
-        let node = graph.find(&format!("{}{name}", self.prefix));
+        let node = graph.find(name);
         Ok(vec![node.ok_or_else(|| invalid!("unknown input '{input}'"))?.id().output(index)])
     }
 

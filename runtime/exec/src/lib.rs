@@ -6,6 +6,7 @@ mod checkpoint;
 mod emitter;
 mod function;
 mod import;
+mod import_options;
 mod node_defs;
 mod ops;
 mod passes;
@@ -15,7 +16,8 @@ mod saved_model;
 mod session;
 
 pub use emitter::GraphEmitter;
-pub use import::{decode_graph, import};
+pub use import::{decode_graph, import, import_with};
+pub use import_options::{ImportOptions, Imported, Source};
 pub use ops::OPS;
 pub use passes::{Inline, Prune};
 pub use saved_model::load_saved_model;
