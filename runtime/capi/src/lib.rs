@@ -1,1 +1,32 @@
-//! libtensorflow.so: TensorFlow's C API on the Runnel runtime.
+//! libtensorflow.so: TensorFlow's C API on the Runnel runtime. See docs/c-api.md.
+//!
+//! The C functions are the interface, and the headers in `runtime/include` describe each one.
+//! As a Rust crate this is internal to Runnel: its API may change in any release.
+//!
+//! # Safety
+//!
+//! Every function has the same contract. A handle is null or live and from this library; a
+//! string is null or ends with a NUL; an array is null or as long as its count says; and nothing
+//! that a call changes or deletes is in use on another thread, except graphs and sessions, which
+//! have locks.
+
+#![allow(non_camel_case_types)]
+#![allow(clippy::missing_safety_doc, reason = "the crate's documentation states it once")]
+
+mod boundary;
+mod buffer;
+mod graph;
+mod session;
+mod status;
+mod tensor;
+mod tensor_memory;
+mod tstring;
+mod version;
+
+pub use buffer::*;
+pub use graph::*;
+pub use session::*;
+pub use status::*;
+pub use tensor::*;
+pub use tstring::*;
+pub use version::*;

@@ -1,0 +1,226 @@
+//! Sessions and their options.
+
+use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::ptr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use runnel::internal::core::{Port, error};
+use runnel::{Result, Session, SessionOptions, internal};
+
+use crate::boundary::{array, blank_array, c_str, delete, guard, new_handle, required, utf8};
+use crate::{TF_Buffer, TF_Graph, TF_Operation, TF_Output, TF_Status, TF_Tensor};
+
+#[derive(Default)]
+pub struct TF_SessionOptions {
+    config: SessionOptions,
+    target: String,
+}
+
+impl TF_SessionOptions {
+    fn local_config(&self) -> Result<&SessionOptions> {
+        match self.target.as_str() {
+            "" => Ok(&self.config),
+            target => Err(error!(
+                Unimplemented,
+                "cannot run on target '{target}': sessions run in this process, so leave it empty"
+            )),
+        }
+    }
+}
+
+pub struct TF_Session {
+    inner: Session,
+    /// Keeps the operations alive after `TF_DeleteGraph`.
+    graph: Arc<TF_Graph>,
+    is_closed: AtomicBool,
+}
+
+impl TF_Session {
+    fn new_handle(inner: Session, graph: Arc<TF_Graph>) -> *mut Self {
+        new_handle(Self { inner, graph, is_closed: AtomicBool::new(false) })
+    }
+
+    /// # Safety
+    /// The output's operation is null or live.
+    unsafe fn port(&self, output: &TF_Output) -> Result<Port> {
+        // SAFETY: the caller vouches for a non-null pointer.
+        self.graph.port(unsafe { output.oper.as_ref() }, output.index)
+    }
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_NewSessionOptions() -> *mut TF_SessionOptions {
+    new_handle(TF_SessionOptions::default())
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_DeleteSessionOptions(options: *mut TF_SessionOptions) {
+    // SAFETY: the caller gives up the handle.
+    unsafe { delete(options) }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SetTarget(options: *mut TF_SessionOptions, target: *const c_char) {
+    // SAFETY: the caller vouches for non-null pointers.
+    if let (Some(options), target) = unsafe { (options.as_mut(), c_str(target)) } {
+        options.target = target.map(CStr::to_string_lossy).unwrap_or_default().into();
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SetConfig(
+    options: *mut TF_SessionOptions,
+    proto: *const c_void,
+    proto_len: usize,
+    status: *mut TF_Status,
+) {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (options, proto, status) =
+        unsafe { (options.as_mut(), array(proto.cast(), proto_len, "proto"), status.as_mut()) };
+    guard(status, (), || {
+        required(options, "options")?.config = SessionOptions::from_config(proto?)?;
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_NewSession(
+    graph: *mut TF_Graph,
+    options: *const TF_SessionOptions,
+    status: *mut TF_Status,
+) -> *mut TF_Session {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (graph, options, status) =
+        unsafe { (TF_Graph::share(graph), options.as_ref(), status.as_mut()) };
+    guard(status, ptr::null_mut(), || {
+        let graph = required(graph, "graph")?;
+        let session = Session::new(&graph.inner, required(options, "options")?.local_config()?)?;
+        Ok(TF_Session::new_handle(session, graph))
+    })
+}
+
+/// # Safety
+/// `run_options` is null or live.
+unsafe fn check_run_options(run_options: *const TF_Buffer) -> Result<()> {
+    // SAFETY: the caller vouches for a non-null pointer.
+    let bytes = unsafe { TF_Buffer::contents(run_options, "run_options") }?;
+    bytes.map_or(Ok(()), internal::check_run_options)
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_LoadSessionFromSavedModel(
+    options: *const TF_SessionOptions,
+    run_options: *const TF_Buffer,
+    export_dir: *const c_char,
+    tags: *const *const c_char,
+    num_tags: c_int,
+    graph: *mut TF_Graph,
+    meta_graph_def: *mut TF_Buffer,
+    status: *mut TF_Status,
+) -> *mut TF_Session {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (options, folder, graph, status) =
+        unsafe { (options.as_ref(), c_str(export_dir), TF_Graph::share(graph), status.as_mut()) };
+    guard(status, ptr::null_mut(), || {
+        // SAFETY: as above, and for each of the tags.
+        let (tags, meta_graph_def) = unsafe {
+            check_run_options(run_options)?;
+            let tags = array(tags, num_tags, "tags")?.iter().map(|&tag| utf8(c_str(tag), "tag"));
+            (tags.collect::<Result<Vec<_>>>()?, meta_graph_def.as_mut())
+        };
+        let (options, graph) = (required(options, "options")?, required(graph, "graph")?);
+        let folder = Path::new(OsStr::from_bytes(required(folder, "export_dir")?.to_bytes()));
+        meta_graph_def.iter().try_for_each(|buffer| buffer.expect_empty("meta_graph_def"))?;
+
+        let model =
+            internal::load_saved_model(&graph.inner, folder, &tags, options.local_config()?)?;
+        if let Some(buffer) = meta_graph_def {
+            *buffer = TF_Buffer::copy_of(model.meta_graph_def())?;
+        }
+        Ok(TF_Session::new_handle(model.into_session(), graph))
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_CloseSession(session: *mut TF_Session, status: *mut TF_Status) {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (session, status) = unsafe { (session.as_ref(), status.as_mut()) };
+    guard(status, (), || {
+        required(session, "session")?.is_closed.store(true, Ordering::Relaxed);
+        Ok(())
+    });
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_DeleteSession(session: *mut TF_Session, status: *mut TF_Status) {
+    // SAFETY: the caller gives up the session, and vouches for a non-null status.
+    unsafe {
+        delete(session);
+        guard(status.as_mut(), (), || Ok(()));
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SessionRun(
+    session: *mut TF_Session,
+    run_options: *const TF_Buffer,
+    inputs: *const TF_Output,
+    input_values: *const *mut TF_Tensor,
+    num_inputs: c_int,
+    outputs: *const TF_Output,
+    output_values: *mut *mut TF_Tensor,
+    num_outputs: c_int,
+    targets: *const *const TF_Operation,
+    num_targets: c_int,
+    run_metadata: *mut TF_Buffer,
+    status: *mut TF_Status,
+) {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (session, run_metadata, status) =
+        unsafe { (session.as_ref(), run_metadata.as_ref(), status.as_mut()) };
+    guard(status, (), || {
+        // SAFETY: the caller vouches for the room. It comes first, to be blank on any failure.
+        let results =
+            unsafe { blank_array(output_values, num_outputs, ptr::null_mut(), "output_values") }?;
+        let session = required(session, "session")?;
+        if session.is_closed.load(Ordering::Relaxed) {
+            return Err(error!(Cancelled, "the session has been closed"));
+        }
+        // No statistics are gathered, and an empty buffer is an empty `RunMetadata`.
+        run_metadata.map_or(Ok(()), |buffer| buffer.expect_empty("run_metadata"))?;
+
+        // SAFETY: the caller vouches for the arrays, and for the handles in them.
+        let (feeds, fetches, targets) = unsafe {
+            check_run_options(run_options)?;
+            let values = array(input_values, num_inputs, "input_values")?;
+            let feeds = convert(array(inputs, num_inputs, "inputs")?, "input", |index, input| {
+                let value = required(values[index].as_ref(), "input_values[i]")?;
+                Ok((session.port(input)?, value.to_runtime()?))
+            })?;
+            let outputs = array(outputs, num_outputs, "outputs")?;
+            let fetches = convert(outputs, "output", |_, output| session.port(output))?;
+            let targets =
+                convert(array(targets, num_targets, "targets")?, "target", |_, target| {
+                    session.graph.node_id(required(target.as_ref(), "targets[i]")?)
+                })?;
+            (feeds, fetches, targets)
+        };
+        let values = internal::run(&session.inner, feeds, &fetches, &targets)?;
+        let values = values.into_iter().map(TF_Tensor::from_runtime).collect::<Result<Vec<_>>>()?;
+        for (result, value) in results.iter_mut().zip(values) {
+            *result = new_handle(value);
+        }
+        Ok(())
+    });
+}
+
+/// Converts each item of an array argument. An error says which one is at fault.
+fn convert<T, U>(items: &[T], kind: &str, each: impl Fn(usize, &T) -> Result<U>) -> Result<Vec<U>> {
+    let located = |(index, item)| {
+        each(index, item).map_err(|error| error.context(format_args!("{kind} {index}")))
+    };
+    items.iter().enumerate().map(located).collect()
+}
