@@ -82,6 +82,11 @@ fn check_groups(channels: usize, inputs: usize, outputs: usize) -> Result<()> {
 
 fn conv(cx: &mut KernelContext, kind: Kind) -> Result<()> {
     let (sliding, pool) = (Sliding::of(cx.attrs())?, cx.pool());
+    if let Kind::Depthwise = kind {
+        // TensorFlow has another status code for this op than `expect_spatial` gives.
+        let [batch, _, _, channels] = sliding.strides;
+        ensure!(batch == 1 && channels == 1, "strides must be 1 for the batch and the channels");
+    }
     sliding.expect_spatial()?;
     let images = sliding.layout.read_images(pool, cx.take_input(0))?;
     let (dims, mut filter) = (images.dims::<4>("input")?, cx.take_input(1));

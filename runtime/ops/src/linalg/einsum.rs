@@ -1,16 +1,16 @@
 //! Einsum, as transposes around one batched matrix product.
 
 use runnel_core::{
-    Backward, Dims, Emit, Gradients, Item, KernelContext, Op, PartialShape, Result, ShapeContext,
-    Tensor, Value, invalid,
+    Backward, Dims, Emit, Gradients, KernelContext, Op, PartialShape, Result, ShapeContext, Tensor,
+    Value, invalid,
 };
 use runnel_cpu::Cpu;
 
-use super::conjugate;
 use super::equation::{ELLIPSIS, Equation, Label, distinct};
 use super::product::{Factor, multiply};
-use crate::support::gradient::unbroadcast;
-use crate::support::{CpuContext, Number, Strides, Walk, row_major, strided_copy, via_f32};
+use crate::support::gradient::{conjugate, unbroadcast};
+use crate::support::movement::Region;
+use crate::support::{CpuContext, Number, Strides, row_major, strided_copy, via_f32};
 
 pub(super) const EINSUM: Op = Op::new("Einsum")
     .inputs(&["inputs: N * T"])
@@ -122,24 +122,14 @@ impl Operand {
 
     /// Like [`Self::arrange`], but an axis that `output` repeats becomes a diagonal among zeros.
     fn spread(self, cpu: Cpu, output: &[Axis]) -> Result<Tensor> {
-        fn scatter<T: Item>(from: &[T], to: &mut [T], walk: &Walk<1>) {
-            let step = walk.steps()[0].max(1) as usize;
-            walk.for_each_run(0..from.len(), [0], &mut |run, [at]| {
-                to[at..]
-                    .iter_mut()
-                    .step_by(step)
-                    .zip(&from[run])
-                    .for_each(|(to, x)| to.clone_from(x));
-            });
-        }
         let axes = distinct(output.iter().copied());
         let compact = self.arrange(cpu, &axes)?;
         if axes == output {
             return Ok(compact);
         }
         let mut full = Tensor::zeros(compact.dtype(), &dims(output))?;
-        let walk = Walk::new(&dims(&axes), [&strides(output, &axes)]);
-        by_width!(full.dtype(), T => scatter::<T>(compact.items()?, full.items_mut()?, &walk));
+        let diagonal = Region { origin: 0, dims: dims(&axes), strides: strides(output, &axes) };
+        diagonal.write(&mut full, &compact)?;
         Ok(full)
     }
 }

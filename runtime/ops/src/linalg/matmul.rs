@@ -6,9 +6,8 @@ use runnel_core::{
 };
 use runnel_cpu::Cpu;
 
-use super::conjugate;
 use super::product::{Factor, multiply};
-use crate::support::gradient::unbroadcast;
+use crate::support::gradient::{conjugate, unbroadcast_both};
 use crate::support::{CpuContext, via_f32};
 
 /// The attributes that flip each operand. An adjoint is also conjugated.
@@ -145,7 +144,6 @@ fn product_gradients(
 }
 
 fn batch_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
-    let [x, y] = [call.input(0), call.input(1)];
-    let [dx, dy] = product_gradients(emit, call, [x, y], ADJOINTS)?;
-    Ok([Some(unbroadcast(emit, dx, x)?), Some(unbroadcast(emit, dy, y)?)].into())
+    let gradients = product_gradients(emit, call, [call.input(0), call.input(1)], ADJOINTS)?;
+    unbroadcast_both(emit, call, gradients)
 }

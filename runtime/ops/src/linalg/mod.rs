@@ -6,7 +6,7 @@ mod equation;
 mod matmul;
 mod product;
 
-use runnel_core::{Emit, Op, Result, Value};
+use runnel_core::Op;
 
 pub(crate) const OPS: &[Op] = &[
     matmul::MAT_MUL,
@@ -15,8 +15,3 @@ pub(crate) const OPS: &[Op] = &[
     einsum::EINSUM,
     band::MATRIX_BAND_PART,
 ];
-
-/// The factor by which a product's gradient reaches the other operand.
-fn conjugate(emit: &mut dyn Emit, value: Value) -> Result<Value> {
-    if emit.dtype(value).is_complex() { emit.op("Conj", &[value]) } else { Ok(value) }
-}

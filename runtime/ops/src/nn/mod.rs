@@ -36,15 +36,10 @@ fn relu_grad<T: Real>(cx: &mut KernelContext) -> Result<()> {
     cx.map_binary(|dy: T, x| dy.times(if x > T::ZERO { T::ONE } else { T::ZERO }))
 }
 
-/// Whether `data_format` puts the channels right after the batch, instead of last.
-fn has_channels_first(attrs: &Attrs) -> Result<bool> {
-    Ok(attrs.get::<&str>("data_format")?.starts_with("NC"))
-}
-
 /// The axis of the channels in a tensor of rank 2 or more.
 fn channel_axis(attrs: &Attrs, rank: usize) -> Result<usize> {
     ensure!(rank >= 2, "the input must have rank 2 or more, not {rank}");
-    Ok(if has_channels_first(attrs)? { 1 } else { rank - 1 })
+    Ok(if attrs.get::<&str>("data_format")?.starts_with("NC") { 1 } else { rank - 1 })
 }
 
 /// Where the channels lie in a tensor: it is a sequence of blocks of `count` runs.

@@ -3,7 +3,7 @@
 use runnel_core::{Attrs, Dim, PartialShape, Result, Tensor, ensure, error, invalid};
 use runnel_cpu::{Axis, Pool, Window};
 
-use super::{row_major, strided_copy};
+use super::movement::Region;
 
 /// The order of an image's axes. Kernels compute in NHWC, and convert NCHW on the way in and out.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,8 +64,8 @@ fn permute(pool: &Pool, images: Tensor, axes: [usize; 4]) -> Result<Tensor> {
     if axes.is_sorted() {
         return Ok(images);
     }
-    let strides = row_major(&dims);
-    strided_copy(pool, &images, &axes.map(|axis| dims[axis]), 0, &axes.map(|axis| strides[axis]))
+    let region = Region::whole(&dims).permuted(axes);
+    region.read(pool, &images, &region.dims)
 }
 
 /// Exactly `N` values that are not negative and fit an int32.
