@@ -2,4 +2,5 @@
 
 mod finite_differences;
 mod gradients;
+mod layer_gradients;
 mod schemas;
