@@ -13,15 +13,16 @@ use crate::files::read_text;
 use crate::interrupt;
 use crate::project::text;
 
+const RULES_FILE: &str = ".dockerignore";
 /// The name in the archive of a Dockerfile that lies outside its context.
 const OUTSIDE_DOCKERFILE: &str = ".tfci.Dockerfile";
 
 /// Writes `folder` as a tar archive, and returns the Dockerfile's name in it.
 pub(super) fn pack(folder: &Path, dockerfile: &Path, archive: &mut File) -> Result<String> {
     let (folder, dockerfile) = (folder.canonicalize()?, dockerfile.canonicalize()?);
-    let own_rules = PathBuf::from(format!("{}.dockerignore", dockerfile.display()));
-    let rules_file = [own_rules, folder.join(".dockerignore")].into_iter().find(|f| f.is_file());
-    let mut rules_text = rules_file.map(|file| read_text(&file)).transpose()?.unwrap_or_default();
+    let own_rules = PathBuf::from(format!("{}{RULES_FILE}", dockerfile.display()));
+    let rules_file = [own_rules, folder.join(RULES_FILE)].into_iter().find(|file| file.is_file());
+    let rules_text = rules_file.as_deref().map(read_text).transpose()?.unwrap_or_default();
     let rules = Rules::parse(&format!("{rules_text}\n.tfci"))?;
     let name =
         dockerfile.strip_prefix(&folder).map_or_else(|_| OUTSIDE_DOCKERFILE.to_owned(), text);
@@ -36,21 +37,21 @@ pub(super) fn pack(folder: &Path, dockerfile: &Path, archive: &mut File) -> Resu
             if entry.file_type().is_dir() && !rules.may_except_within(path) {
                 walk.skip_current_dir();
             }
-        } else if path != Path::new(&name) && path != Path::new(".dockerignore") {
+        } else if path != Path::new(&name) && path != Path::new(RULES_FILE) {
             append(&mut tar, entry.path(), path)?;
         }
     }
     // The engine needs these two even when they are ignored, and then removes them itself.
     append(&mut tar, &dockerfile, Path::new(&name))?;
     if name == OUTSIDE_DOCKERFILE {
-        let hide_rules = if rules_text.is_empty() { "\n.dockerignore" } else { "" };
-        rules_text += &format!("\n{OUTSIDE_DOCKERFILE}{hide_rules}\n");
-    }
-    if !rules_text.is_empty() {
+        let itself = if rules_file.is_none() { RULES_FILE } else { "" };
+        let rules = format!("{rules_text}\n{OUTSIDE_DOCKERFILE}\n{itself}\n");
         let mut header = tar::Header::new_gnu();
-        header.set_size(rules_text.len() as u64);
+        header.set_size(rules.len() as u64);
         header.set_mode(0o644);
-        tar.append_data(&mut header, ".dockerignore", rules_text.as_bytes())?;
+        tar.append_data(&mut header, RULES_FILE, rules.as_bytes())?;
+    } else if let Some(file) = rules_file {
+        append(&mut tar, &file.canonicalize()?, Path::new(RULES_FILE))?;
     }
     tar.finish()?;
     Ok(name)

@@ -1,5 +1,6 @@
 //! Runs a plan's cells, independent ones side by side, and tells reporters what happens.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, PoisonError, mpsc};
 use std::time::Instant;
 
@@ -96,7 +97,7 @@ pub(crate) fn run(
                 let Ok((index, outcome)) = finished.recv() else { return };
                 let outcome: Outcome = match outcome {
                     Ok(outcome) => outcome,
-                    Err(panic) => std::panic::resume_unwind(panic),
+                    Err(panic) => resume_unwind(panic),
                 };
                 if outcome.report.status == Status::Failed && !options.keep_going {
                     first_failure.get_or_insert_with(|| outcome.report.title());
@@ -127,7 +128,7 @@ pub(crate) fn run(
                     outcome
                 };
                 // A panic must reach the loop, which would otherwise wait for this cell for ever.
-                sender.send((index, std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))))
+                let _ = sender.send((index, catch_unwind(AssertUnwindSafe(work))));
             });
         }
     });

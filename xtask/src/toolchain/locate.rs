@@ -8,18 +8,22 @@ use super::{Rust, is_version};
 use crate::console::quoted;
 use crate::project::text;
 
-/// Lists rustup's toolchains without running any of them.
+/// Lists rustup's toolchains without running any of them. One that is a mount point of its own is
+/// the host's, seen from the container.
 const SURVEY: &str = r#"
+mounts=$(cat /proc/self/mountinfo 2>/dev/null) || true
 for folder in "${RUSTUP_HOME:-${HOME:-}/.rustup}"/toolchains/*; do
-  if [[ -x $folder/bin/rustc ]]; then echo "$folder"; fi
+  if [[ -x $folder/bin/rustc && $mounts != *" $folder "* ]]; then echo "$folder"; fi
 done"#;
 
 /// A wrapper script on PATH may know no `--print sysroot`.
 const ON_PATH: &str = r#"
 rustc=$(command -v rustc)
-RUSTUP_AUTO_INSTALL=0 rustc -V >/dev/null
+export RUSTUP_AUTO_INSTALL=0
 sysroot=$(rustc --print sysroot 2>/dev/null) || true
-if [[ -x $sysroot/bin/rustc ]]; then echo "$sysroot"; else echo "${rustc%/*/*}"; fi"#;
+if [[ -n $sysroot && -x $sysroot/bin/rustc ]]; then echo "$sysroot"; exit; fi
+rustc -V >/dev/null
+echo "${rustc%/*/*}""#;
 
 /// A place that can run a script and say what it printed, or `None` if it failed.
 type Ask<'a> = &'a dyn Fn(&str) -> Result<Option<String>>;

@@ -48,7 +48,7 @@ const SHAPES_BUILDS: &[&str] = &[
 const IMAGE_FACTS: &str = r#"
 echo "$PATH"
 rustup=${RUSTUP_HOME:-${HOME:-}/.rustup}
-if [[ -d $rustup ]]; then echo "$rustup"; else echo; fi
+if [[ -f $rustup/settings.toml ]]; then echo "$rustup"; else echo; fi
 while read -r _ _ _ _ _ file; do
   case $file in */libc.so* | */libc-* | */ld-musl*) cksum <"$file" && break ;; esac
 done </proc/$$/maps"#;
@@ -88,6 +88,17 @@ impl Site<'_> {
             };
             select_toolchain(&mut setup.environment, toolchain, &folder);
             rust_folder = Some(folder);
+        }
+        // Steps run under `set -u`. A cross build's compiler is for its build scripts to find.
+        if toolchain.is_some_and(|toolchain| toolchain.target.is_none()) {
+            for (name, usual) in [("CC", "cc"), ("CXX", "c++")] {
+                let callers = std::env::var(name).ok().filter(|_| self.docker.is_none());
+                setup
+                    .environment
+                    .vars
+                    .entry(name.to_owned())
+                    .or_insert(callers.unwrap_or(usual.into()));
+            }
         }
         let build_folder = self.build_folder(&place, toolchain);
         setup.environment.set("CARGO_TARGET_DIR", text(build_folder));

@@ -136,7 +136,13 @@ impl Repo {
             let [job, status] = ["job", "status"].map(|key| cell[key].as_str().unwrap());
             format!("{job}{}={status}", toolchain.unwrap_or_default())
         };
-        self.report()["cells"].as_array().unwrap().iter().map(describe).collect::<Vec<_>>().join(" ")
+        self.report()["cells"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(describe)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 }
 
