@@ -67,8 +67,12 @@ pub struct Node {
     facts: Arc<[Facts]>,
 }
 
-static UNKNOWN: Facts =
-    Facts { shape: PartialShape::UNKNOWN, value: None, handle_shape: PartialShape::UNKNOWN };
+static UNKNOWN: Facts = Facts {
+    shape: PartialShape::UNKNOWN,
+    value: None,
+    partial_value: None,
+    handle_shape: PartialShape::UNKNOWN,
+};
 
 impl Node {
     pub fn id(&self) -> NodeId {

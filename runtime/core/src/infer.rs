@@ -1,5 +1,6 @@
 //! Shape inference: what a shape function sees and produces.
 
+use crate::shape::MAX_RANK;
 use crate::{Attrs, BoundOp, DType, Definition, FromAttr, PartialShape, Result, Tensor, ensure};
 
 /// What is known of one output before the graph runs.
@@ -11,6 +12,8 @@ pub struct Facts {
     pub shape: PartialShape,
     /// The value, if it is a small constant.
     pub value: Option<Tensor>,
+    /// The elements of an integer vector of which only some are known, such as a shape.
+    pub partial_value: Option<Vec<Option<i64>>>,
     /// For a resource handle, the shape of the variable behind it.
     pub handle_shape: PartialShape,
 }
@@ -85,9 +88,23 @@ impl<'a> ShapeContext<'a> {
         self.constant(index)?.to_int().ok()
     }
 
+    /// The elements of a short integer scalar or vector, as far as they are known.
+    pub fn partial_ints(&self, index: usize) -> Option<Vec<Option<i64>>> {
+        let is_integer = matches!(self.op.input_types()[index].dtype, DType::I32 | DType::I64);
+        let shape = self.input(index).to_shape().filter(|shape| is_integer && shape.rank() <= 1)?;
+        let len = Some(shape.element_count()).filter(|&len| len <= MAX_RANK)?;
+        Some(match self.constant_ints(index) {
+            Some(values) => values.into_iter().map(Some).collect(),
+            None => self.inputs[index].partial_value.clone().unwrap_or_else(|| vec![None; len]),
+        })
+    }
+
     /// The shape that an input vector of sizes describes. A size of -1 is unknown.
     pub fn input_as_shape(&self, index: usize) -> Result<PartialShape> {
-        match (self.constant_ints(index), self.input(index).element_count()) {
+        let unknown_as_negative =
+            |sizes: Vec<Option<i64>>| sizes.into_iter().map(|size| size.unwrap_or(-1)).collect();
+        let partial = || self.inputs[index].partial_value.clone().map(unknown_as_negative);
+        match (self.constant_ints(index).or_else(partial), self.input(index).element_count()) {
             (Some(sizes), _) => PartialShape::from_signed(&sizes),
             (None, Some(rank)) => PartialShape::of_rank(rank),
             (None, None) => Ok(PartialShape::UNKNOWN),
@@ -104,6 +121,24 @@ impl<'a> ShapeContext<'a> {
     pub fn set_constant(&mut self, index: usize, value: Tensor) -> Result<()> {
         self.set_output(index, value.shape())?;
         self.outputs[index].value = Some(value).filter(|value| value.len() <= Facts::MAX_VALUE_LEN);
+        Ok(())
+    }
+
+    /// Records what is known of the elements of an integer output whose shape is set already.
+    /// This is how sizes get from `Shape`, through slicing and packing, to an op like `Reshape`.
+    pub fn set_partial_ints(&mut self, index: usize, values: Vec<Option<i64>>) -> Result<()> {
+        let shape = self.outputs[index].shape.to_shape();
+        let Some(shape) = shape.filter(|shape| shape.element_count() == values.len()) else {
+            return Ok(());
+        };
+        if let Some(known) = values.iter().copied().collect::<Option<Vec<_>>>() {
+            // A size that overflows the output's type is an error only if the node runs.
+            let value = Tensor::from_ints(self.output_dtype(index), &shape, &known);
+            return value.map_or(Ok(()), |value| self.set_constant(index, value));
+        }
+        if shape.rank() == 1 && values.len() <= MAX_RANK {
+            self.outputs[index].partial_value = Some(values);
+        }
         Ok(())
     }
 

@@ -26,11 +26,9 @@ const SHAPE: Op = Op::new("Shape")
     .attrs(&["T: type", "out_type: {int32, int64} = int32"])
     .shape(|cx| {
         (0..cx.input_count()).try_for_each(|index| {
-            let known = cx.input(index).to_shape();
-            match known.and_then(|shape| sizes(&shape, cx.output_dtype(index)).ok()) {
-                Some(sizes) => cx.set_constant(index, sizes),
-                None => cx.set_output(index, [cx.input(index).rank()]),
-            }
+            cx.set_output(index, [cx.input(index).rank()])?;
+            let dims = cx.input(index).dims().unwrap_or_default();
+            cx.set_partial_ints(index, dims.iter().map(|dim| dim.map(|size| size as i64)).collect())
         })
     })
     .cpu(|cx| {

@@ -42,7 +42,7 @@ const VAR_HANDLE: Op = Op::new("VarHandleOp")
     .stateful()
     .shape(|cx| {
         let handle_shape = cx.attr::<&PartialShape>("shape")?.clone();
-        cx.set_facts(0, Facts { shape: PartialShape::scalar(), value: None, handle_shape })
+        cx.set_facts(0, Facts { shape: PartialShape::scalar(), handle_shape, ..Facts::default() })
     })
     .cpu_with(|setup| VariableSource::build(setup, setup.attr::<&PartialShape>("shape")?.clone()))
     .no_gradient();

@@ -9,7 +9,7 @@ use super::indices_below;
 use crate::support::CpuContext;
 use crate::support::indexing::{forward_axis, int32, op_like, sum_by_origin};
 use crate::support::movement::take_rows;
-use crate::support::operands::{Operands, exact};
+use crate::support::operands::{Operands, carry_picked, exact};
 use crate::variables::variable;
 
 pub(super) const GATHER_V2: Op = Op::new("GatherV2")
@@ -21,7 +21,10 @@ pub(super) const GATHER_V2: Op = Op::new("GatherV2")
         "Tindices: {int16, int32, int64}",
         "Taxis: {int32, int64}",
     ])
-    .shape(|cx| cx.set_output(0, Gathering::of_tensor(cx)?.shape))
+    .shape(|cx| {
+        cx.set_output(0, Gathering::of_tensor(cx)?.shape)?;
+        cx.ints(1).map_or(Ok(()), |picks| carry_picked(cx, 0, picks))
+    })
     .cpu(|cx| gather(cx, Gathering::of_tensor(cx)?))
     .gradient(gather_gradient);
 

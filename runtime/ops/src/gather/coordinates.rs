@@ -74,7 +74,7 @@ fn gather_nd(cx: &mut KernelContext) -> Result<()> {
 }
 
 fn gather_nd_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
-    // `ScatterNd` takes no scalars, so the indices and the updates gain a first axis.
+    // `ScatterNd` takes no lone index, so the indices and the updates gain a first axis.
     let (indices, first) = (cast(emit, call.input(1), DType::I64)?, int32(emit, 0)?);
     let inputs = [
         emit.op("ExpandDims", &[indices, first])?,
@@ -87,7 +87,7 @@ fn gather_nd_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients>
 /// Checks that the updates, which follow the indices in input `indices`, suit a `target`.
 fn scattered(cx: &dyn Operands, target: PartialShape, indices: usize) -> Result<PartialShape> {
     let (updates, indices) = (cx.shape(indices + 1), cx.shape(indices));
-    updates.with_rank_at_least(1).map_err(|error| error.context("updates"))?;
+    indices.with_rank_at_least(2).map_err(|error| error.context("indices"))?;
     let expected = named_shape(&target, &indices)?;
     ensure!(
         expected.merge(&updates).is_ok(),

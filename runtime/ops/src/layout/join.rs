@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use runnel_core::{
-    Attrs, Backward, Emit, Gradients, Item, KernelContext, Op, PartialShape, Result, Tensor, Value,
-    ensure, merge_dim, resolve_axis,
+    Attrs, Backward, Emit, Gradients, Item, KernelContext, Op, PartialShape, Result, ShapeContext,
+    Tensor, Value, ensure, merge_dim, resolve_axis,
 };
 use runnel_cpu::Pool;
 
@@ -17,7 +17,9 @@ pub(super) const CONCAT_V2: Op = Op::new("ConcatV2")
     .inputs(&["values: N * T", "axis: Tidx"])
     .outputs(&["output: T"])
     .attrs(&["N: int >= 2", "T: type", "Tidx: {int32, int64} = int32"])
-    .shape(|cx| cx.set_output(0, concatenated(cx, 0..cx.count() - 1, cx.count() - 1)?))
+    .shape(|cx| {
+        set_joined(cx, concatenated(cx, 0..cx.count() - 1, cx.count() - 1)?, 0..cx.count() - 1)
+    })
     .cpu(|cx| concat(cx, 0..cx.count() - 1, cx.count() - 1))
     .gradient(|emit, call| {
         let (values, axis) = call.inputs.split_at(call.inputs.len() - 1);
@@ -28,7 +30,7 @@ pub(super) const CONCAT: Op = Op::new("Concat")
     .inputs(&["concat_dim: int32", "values: N * T"])
     .outputs(&["output: T"])
     .attrs(&["N: int >= 2", "T: type"])
-    .shape(|cx| cx.set_output(0, concatenated(cx, 1..cx.count(), 0)?))
+    .shape(|cx| set_joined(cx, concatenated(cx, 1..cx.count(), 0)?, 1..cx.count()))
     .cpu(|cx| concat(cx, 1..cx.count(), 0))
     .gradient(|emit, call| {
         let parts = concat_gradient(emit, call, &call.inputs[1..], call.input(0))?;
@@ -55,6 +57,15 @@ fn concatenated(cx: &dyn Operands, values: Range<usize>, axis: usize) -> Result<
         }
     }
     Ok(dims.into())
+}
+
+/// Sets the output's shape and, for a vector of integers, what is known of its elements.
+fn set_joined(cx: &mut ShapeContext, shape: PartialShape, values: Range<usize>) -> Result<()> {
+    cx.set_output(0, &shape)?;
+    match values.map(|index| cx.partial_ints(index)).collect::<Option<Vec<_>>>() {
+        Some(parts) if shape.rank() == Some(1) => cx.set_partial_ints(0, parts.concat()),
+        _ => Ok(()),
+    }
 }
 
 fn concat(cx: &mut KernelContext, values: Range<usize>, axis: usize) -> Result<()> {
@@ -142,7 +153,7 @@ pub(super) const PACK: Op = Op::new("Pack")
     .inputs(&["values: N * T"])
     .outputs(&["output: T"])
     .attrs(&["N: int >= 1", "T: type", "axis: int = 0"])
-    .shape(|cx| cx.set_output(0, packed(cx)?))
+    .shape(|cx| set_joined(cx, packed(cx)?, 0..cx.count()))
     .cpu(|cx| {
         let shape = exact(&packed(cx)?)?;
         let axis = resolve_axis(cx.attr("axis")?, shape.rank())?;

@@ -5,7 +5,8 @@ use runnel_core::{
 };
 
 use crate::support::CpuContext;
-use crate::support::indexing::{cast, op_like};
+use crate::support::gradient::cast_like;
+use crate::support::indexing::op_like;
 use crate::support::movement::{Region, remap_axis};
 use crate::support::operands::{Operands, exact};
 
@@ -21,8 +22,8 @@ pub(super) const TRANSPOSE: Op = Op::new("Transpose")
         cx.set_output(0, region.read(cx.pool(), input, &shape)?)
     })
     .gradient(|emit, call| {
-        let (rank, dtype) = (emit.op("Rank", &[call.input(0)])?, emit.dtype(call.input(1)));
-        let rank = cast(emit, rank, dtype)?;
+        let rank = emit.op("Rank", &[call.input(0)])?;
+        let rank = cast_like(emit, rank, call.input(1))?;
         let order = emit.op("FloorMod", &[call.input(1), rank])?;
         let inverse = emit.op("InvertPermutation", &[order])?;
         Ok([Some(emit.op("Transpose", &[call.upstream(0), inverse])?)].into())
@@ -91,8 +92,7 @@ pub(super) const REVERSE_V2: Op = Op::new("ReverseV2")
 fn reversed_axes(cx: &dyn Operands) -> Result<Dims> {
     cx.length(1, "axis")?;
     match (cx.ints(1), cx.shape(0).rank()) {
-        // TensorFlow passes a scalar through, whatever the axes.
-        (Some(axes), Some(rank @ 1..)) => distinct_axes(&axes, rank),
+        (Some(axes), Some(rank)) => distinct_axes(&axes, rank),
         _ => Ok(Dims::new()),
     }
 }

@@ -8,7 +8,9 @@ use runnel_core::{
 use crate::support::CpuContext;
 use crate::support::indexing::op_like;
 use crate::support::movement::Region;
-use crate::support::operands::{Operands, add_dims, divide_dim, exact, non_negative, of_rank};
+use crate::support::operands::{
+    Operands, add_dims, carry_picked, divide_dim, exact, non_negative, of_rank,
+};
 
 /// An axis and the size of each part along it, unless the axis is not known yet.
 type Cuts = Option<(usize, Vec<Dim>)>;
@@ -60,7 +62,7 @@ fn given_cuts(cx: &dyn Operands) -> Result<Cuts> {
 fn part_shapes(cx: &mut ShapeContext, value: usize, cuts: Cuts) -> Result<()> {
     let value = cx.input(value);
     let (Some(dims), Some((axis, sizes))) = (value.dims(), cuts) else {
-        let part = of_rank(value.rank())?;
+        let part = if cx.output_count() == 1 { value.clone() } else { of_rank(value.rank())? };
         return (0..cx.output_count()).try_for_each(|index| cx.set_output(index, &part));
     };
     sizes.into_iter().enumerate().try_for_each(|(index, size)| {
@@ -95,7 +97,10 @@ pub(super) const UNPACK: Op = Op::new("Unpack")
     .attrs(&["num: int >= 0", "T: type", "axis: int = 0"])
     .shape(|cx| {
         let part = unpacked(cx)?;
-        (0..cx.output_count()).try_for_each(|index| cx.set_output(index, &part))
+        (0..cx.output_count()).try_for_each(|index| {
+            cx.set_output(index, &part)?;
+            carry_picked(cx, index, [index as i64])
+        })
     })
     .cpu(unpack)
     .gradient(|emit, call| {

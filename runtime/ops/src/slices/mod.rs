@@ -10,7 +10,7 @@ use runnel_core::{
 use crate::support::CpuContext;
 use crate::support::indexing::{cast, op_like, shape_as};
 use crate::support::movement::Region;
-use crate::support::operands::{Operands, exact, non_negative};
+use crate::support::operands::{Operands, carry_picked, exact, non_negative};
 use selection::{MASKS, Selection};
 
 pub(crate) const OPS: &[Op] = &[SLICE, STRIDED_SLICE, STRIDED_SLICE_GRAD];
@@ -19,7 +19,12 @@ const SLICE: Op = Op::new("Slice")
     .inputs(&["input: T", "begin: Index", "size: Index"])
     .outputs(&["output: T"])
     .attrs(&["T: type", "Index: {int32, int64}"])
-    .shape(|cx| cx.set_output(0, sliced(cx)?))
+    .shape(|cx| {
+        let shape = sliced(cx)?;
+        cx.set_output(0, &shape)?;
+        let Some((first, count)) = cx.constant_int(1).zip(shape.dim(0)) else { return Ok(()) };
+        carry_picked(cx, 0, (first..i64::MAX).take(count))
+    })
     .cpu(|cx| {
         let (shape, input) = (exact(&sliced(cx)?)?, cx.input(0));
         let mut region = Region::whole(input.shape());
@@ -76,7 +81,11 @@ const STRIDED_SLICE: Op = Op::new("StridedSlice")
     .inputs(&["input: T", "begin: Index", "end: Index", "strides: Index"])
     .outputs(&["output: T"])
     .attrs(strided_attrs!("Index: {int16, int32, int64}"))
-    .shape(|cx| cx.set_output(0, Selection::new(cx, cx.input(0))?.shape))
+    .shape(|cx| {
+        let selection = Selection::new(cx, cx.input(0))?;
+        cx.set_output(0, &selection.shape)?;
+        carry_picked(cx, 0, selection.positions())
+    })
     .cpu(|cx| {
         let input = cx.input(0);
         let (region, shape) = Selection::locate(cx, input.shape())?;

@@ -118,6 +118,13 @@ impl Selection {
         Ok(Self { shape: output.iter().chain(&dims[axis..]).copied().collect(), spans })
     }
 
+    /// The places that are selected from a vector, or none if they are not known.
+    pub fn positions(&self) -> impl Iterator<Item = i64> {
+        self.spans.iter().flat_map(|(_, span)| {
+            (0..span.count as i64).map(|index| span.first as i64 + index * span.step as i64)
+        })
+    }
+
     /// During a run: where the selected elements lie, and the shape that they take.
     pub fn locate(cx: &dyn Operands, input: &Shape) -> Result<(Region, Shape)> {
         let selection = Self::new(cx, &input.into())?;

@@ -59,7 +59,7 @@ pub fn sum_by_origin(
     let numbers = emit.op("Reshape", &[numbers, outer])?;
     let origins = repeat(emit, numbers)?;
     let origins = emit.op("ExpandDims", &[origins, last])?;
-    // `ScatterNd` takes no scalars, so both gain a first axis.
+    // `ScatterNd` takes no lone index, so both gain a first axis.
     let origins = emit.op("ExpandDims", &[origins, zero])?;
     let updates = emit.op("ExpandDims", &[call.upstream(0), zero])?;
     let count = reshape(emit, count, &[1])?;

@@ -104,3 +104,15 @@ pub fn non_negative(values: &[i64], what: &str) -> Result<Vec<usize>> {
     let counts: Result<_, _> = values.iter().map(convert).collect();
     counts.map_err(|_| invalid!("{what} must not be negative, but got {values:?}"))
 }
+
+/// Passes on what is known of the elements of an integer vector, the first input, to an output
+/// that holds those at `positions`.
+pub fn carry_picked(
+    cx: &mut ShapeContext,
+    output: usize,
+    positions: impl IntoIterator<Item = i64>,
+) -> Result<()> {
+    let Some(values) = cx.partial_ints(0) else { return Ok(()) };
+    let pick = |at| *values.get(usize::try_from(at).ok()?)?;
+    cx.set_partial_ints(output, positions.into_iter().map(pick).collect())
+}
