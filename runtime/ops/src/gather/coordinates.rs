@@ -5,6 +5,7 @@ use runnel_core::{
     Shape, Tensor, Value, ensure, invalid,
 };
 
+use crate::support::gradient::unbroadcast;
 use crate::support::indexing::{cast, int32, op_like, shape_as};
 use crate::support::movement::{combine_rows, put_rows, take_rows};
 use crate::support::operands::{Operands, exact};
@@ -38,7 +39,10 @@ fn row_numbers(cx: &KernelContext, indices: &Tensor, dims: &Shape) -> Result<Vec
         row.or(ignore.then_some(usize::MAX))
             .ok_or_else(|| invalid!("index {coordinates:?} is outside shape {dims}"))
     };
-    indices.to_ints()?.chunks_exact(depth(indices).max(1)).map(number).collect()
+    match depth(indices) {
+        0 => Ok(Vec::new()),
+        depth => indices.to_ints()?.chunks_exact(depth).map(number).collect(),
+    }
 }
 
 /// How many coordinates make one index.
@@ -74,6 +78,10 @@ fn gather_nd(cx: &mut KernelContext) -> Result<()> {
 }
 
 fn gather_nd_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+    if emit.shape(call.input(1)).dims().and_then(<[_]>::last) == Some(&Some(0)) {
+        // Indices without coordinates repeat the whole tensor.
+        return Ok([Some(unbroadcast(emit, call.upstream(0), call.input(0))?)].into());
+    }
     // `ScatterNd` takes no lone index, so the indices and the updates gain a first axis.
     let (indices, first) = (cast(emit, call.input(1), DType::I64)?, int32(emit, 0)?);
     let inputs = [
