@@ -3,4 +3,5 @@
 mod finite_differences;
 mod gradients;
 mod layer_gradients;
+mod movement_gradients;
 mod schemas;

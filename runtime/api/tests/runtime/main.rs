@@ -4,6 +4,7 @@ mod checkpoints;
 mod devices;
 mod functions;
 mod import;
+mod movement;
 mod saved_models;
 mod sessions;
 mod text;
