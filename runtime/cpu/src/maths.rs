@@ -2,21 +2,25 @@
 //!
 //! The polynomials are minimax fits over the intervals that they state, highest power first.
 
-use std::f32::consts::LOG2_E;
+use std::f32::consts::{LN_2, LOG2_E};
 
 use crate::Cpu;
 use crate::simd::{Isa, Kernel, LANES, Vector};
 
-/// A function whose relative error is below 3e-7 wherever its result is a normal number.
+/// A function whose relative error is below 3e-7 (`Erfc`'s, 6e-7) wherever its result is a normal
+/// number.
 ///
-/// NaN gives NaN and the infinities give the function's limits. `Exp` and `Sigmoid` return zero in
-/// place of a subnormal number.
+/// NaN gives NaN and the infinities give the function's limits. `Exp`, `Sigmoid` and `Erfc` may
+/// return zero in place of a subnormal number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Function {
     Exp,
     Tanh,
     Sigmoid,
     Erf,
+    Erfc,
+    /// `exp(x) - 1` below zero, and `x` from there on.
+    Elu,
 }
 
 impl Cpu<'_> {
@@ -65,6 +69,8 @@ impl Kernel for Map<'_> {
                 Function::Tanh => tanh(x),
                 Function::Sigmoid => sigmoid(x),
                 Function::Erf => erf(x),
+                Function::Erfc => erfc(x),
+                Function::Elu => elu(x),
             };
             y.store(chunk);
         }
@@ -141,9 +147,14 @@ fn power_of_two<V: Vector>(exponent: V) -> V {
 }
 
 #[inline(always)]
-fn exp<V: Vector>(x: V) -> V {
+fn small_exp_m1<V: Vector>(r: V) -> V {
     // (exp(r) - 1 - r) / r² for |r| <= ln(2) / 2.
     const CURVE: [f32; 5] = [1.3950403e-3, 8.368862e-3, 4.166621e-2, 1.666652e-1, 0.5];
+    polynomial(r, CURVE).mul_add(r * r, r)
+}
+
+#[inline(always)]
+fn exp<V: Vector>(x: V) -> V {
     // The first part has so few bits that its product with `n` is exact.
     const LN_2_PARTS: [f32; 2] = [355.0 / 512.0, -2.1219444e-4];
     const LEAST_WITH_NORMAL_RESULT: f32 = -87.33654;
@@ -153,7 +164,7 @@ fn exp<V: Vector>(x: V) -> V {
     let clamped = x.if_less(least, zero, x).at_most(V::splat(OVERFLOWS));
     let n = round(clamped * V::splat(LOG2_E));
     let r = n.mul_add(V::splat(-LN_2_PARTS[1]), n.mul_add(V::splat(-LN_2_PARTS[0]), clamped));
-    let mantissa = polynomial(r, CURVE).mul_add(r * r, r) + V::splat(1.0);
+    let mantissa = small_exp_m1(r) + V::splat(1.0);
     // `n` reaches 128, one more than an exponent can hold.
     let first = n.at_most(V::splat(127.0));
     x.if_less(least, zero, mantissa * power_of_two(first) * power_of_two(n - first))
@@ -204,4 +215,37 @@ fn erf<V: Vector>(x: V) -> V {
     let near = polynomial(x * x, NEAR) * size;
     let far = one - exp(polynomial(size.at_most(V::splat(4.0)) - one, FAR));
     size.if_less(one, near, far).copysign(x)
+}
+
+#[inline(always)]
+fn erfc<V: Vector>(x: V) -> V {
+    // (erfc(x) exp(x²) (1 + 2x) - 1) / u in u = x / (2 + x), for 0 <= x <= 9.5.
+    const CURVE: [f32; 9] = [
+        -0.20883788,
+        0.6217697,
+        -0.4392345,
+        -0.06921616,
+        -0.45202395,
+        0.54601955,
+        1.6703284,
+        -3.2837677,
+        1.7432418,
+    ];
+
+    let (zero, one, two) = (V::splat(0.0), V::splat(1.0), V::splat(2.0));
+    let size = x.abs().at_most(V::splat(9.5));
+    let u = size / (two + size);
+    let scaled = polynomial(u, CURVE).mul_add(u, one) / size.mul_add(two, one);
+    // The exponential magnifies the square's rounding error, so that error is worked out from a
+    // part with few enough bits to square exactly, and taken off again.
+    let (square, head) = (size * size, round(size * V::splat(256.0)) * V::splat(1.0 / 256.0));
+    let excess = (head - size).mul_add(head + size, square - head * head);
+    let tail = exp(zero - square) * scaled.mul_add(excess, scaled);
+    x.if_less(zero, two - tail, tail)
+}
+
+#[inline(always)]
+fn elu<V: Vector>(x: V) -> V {
+    let near = x.if_less(V::splat(0.0), small_exp_m1(x), x);
+    x.if_less(V::splat(-LN_2 / 2.0), exp(x) - V::splat(1.0), near)
 }

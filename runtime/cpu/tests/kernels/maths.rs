@@ -10,6 +10,9 @@ pub(crate) fn reference(function: Function, x: f64) -> f64 {
         Function::Tanh => x.tanh(),
         Function::Sigmoid => 1.0 / (1.0 + (-x).exp()),
         Function::Erf => erf(x.clamp(-6.0, 6.0)),
+        Function::Erfc => erfc(x),
+        Function::Elu if x < 0.0 => x.exp_m1(),
+        Function::Elu => x,
     }
 }
 
@@ -22,6 +25,15 @@ fn erf(x: f64) -> f64 {
         sum += term;
     }
     FRAC_2_SQRT_PI * (-x * x).exp() * sum
+}
+
+/// Laplace's continued fraction takes over where the subtraction would cancel.
+fn erfc(x: f64) -> f64 {
+    if x < 3.0 {
+        return 1.0 - erf(x.max(-6.0));
+    }
+    let fraction = (1..60).rev().fold(x, |rest, k| x + f64::from(k) / 2.0 / rest);
+    FRAC_2_SQRT_PI / 2.0 * (-x * x).exp() / fraction
 }
 
 #[track_caller]
@@ -44,14 +56,16 @@ fn functions_keep_their_documented_error() {
         for scale in [1.5, 6.0, 100.0] {
             inputs.extend(random_values(rng, 20_000).iter().map(|x| x * scale));
         }
-        for function in [Function::Exp, Function::Tanh, Function::Sigmoid, Function::Erf] {
+        use Function::{Elu, Erf, Erfc, Exp, Sigmoid, Tanh};
+        for function in [Exp, Tanh, Sigmoid, Erf, Erfc, Elu] {
+            let rtol = if function == Erfc { 6e-7 } else { 3e-7 };
             let mut values = inputs.clone();
             cpu.map(function, &mut values);
             for (&input, &actual) in inputs.iter().zip(&values) {
                 let (expected, least) =
                     (reference(function, input.into()), f32::MIN_POSITIVE.into());
                 let atol = if expected.abs() < least { least } else { 0.0 };
-                assert_close(input, actual, expected, 3e-7, atol);
+                assert_close(input, actual, expected, rtol, atol);
             }
         }
     });
