@@ -28,14 +28,21 @@ pub(super) const SQRT: Op = unary("Sqrt", INEXACT)
         let single = Slices(|values| values.iter_mut().for_each(|x| *x = x.sqrt()));
         map_inexact(cx, single, f64::sqrt, complex::sqrt)
     })
-    .gradient(|emit, call| with_op(emit, "SqrtGrad", [call.output(0), call.upstream(0)]));
+    .gradient(|emit, call| {
+        let doubled = with_scalar(emit, "Mul", call.output(0), 2.0)?;
+        with_inverse_slope(emit, call, doubled)
+    });
 
 pub(super) const RSQRT: Op = unary("Rsqrt", INEXACT)
     .cpu(|cx| {
         let single = Slices(|values| values.iter_mut().for_each(|x| *x = x.sqrt().recip()));
         map_inexact(cx, single, |x| x.sqrt().recip(), |z| complex::reciprocal(complex::sqrt(z)))
     })
-    .gradient(|emit, call| with_op(emit, "RsqrtGrad", [call.output(0), call.upstream(0)]));
+    .gradient(|emit, call| {
+        let cube = with_scalar(emit, "Pow", call.output(0), 3.0)?;
+        let slope = with_scalar(emit, "Mul", cube, -0.5)?;
+        with_slope(emit, call, slope)
+    });
 
 pub(super) const EXP: Op = unary("Exp", INEXACT)
     .cpu(|cx| map_inexact(cx, Vector(Function::Exp), f64::exp, complex::exp))
@@ -105,14 +112,17 @@ pub(super) const COSH: Op = unary("Cosh", INEXACT)
 
 pub(super) const TANH: Op = unary("Tanh", INEXACT)
     .cpu(|cx| map_inexact(cx, Vector(Function::Tanh), f64::tanh, complex::tanh))
-    .gradient(|emit, call| with_op(emit, "TanhGrad", [call.output(0), call.upstream(0)]));
+    .gradient(|emit, call| {
+        let slope = one_minus_square(emit, call.output(0))?;
+        with_slope(emit, call, slope)
+    });
 
 pub(super) const ERF: Op = unary("Erf", FLOATS)
     .cpu(|cx| map_floats(cx, Vector(Function::Erf), libm::erf))
     .gradient(|emit, call| bell_gradient(emit, call, FRAC_2_SQRT_PI));
 
 pub(super) const ERFC: Op = unary("Erfc", FLOATS)
-    .cpu(|cx| map_floats(cx, Library(libm::erfcf), libm::erfc))
+    .cpu(|cx| map_floats(cx, Vector(Function::Erfc), libm::erfc))
     .gradient(|emit, call| bell_gradient(emit, call, -FRAC_2_SQRT_PI));
 
 /// The gradient of an op whose derivative is `height * exp(-x²)`.
@@ -139,8 +149,12 @@ fn one_plus_square(emit: &mut dyn Emit, x: Value) -> Result<Value> {
     with_scalar(emit, "AddV2", square, 1.0)
 }
 
-fn arcsine_slope(emit: &mut dyn Emit, x: Value) -> Result<Value> {
+fn one_minus_square(emit: &mut dyn Emit, x: Value) -> Result<Value> {
     let operands = [emit.scalar_like(1.0, x)?, emit.op("Square", &[x])?];
-    let difference = emit.op("Sub", &operands)?;
+    emit.op("Sub", &operands)
+}
+
+fn arcsine_slope(emit: &mut dyn Emit, x: Value) -> Result<Value> {
+    let difference = one_minus_square(emit, x)?;
     emit.op("Rsqrt", &[difference])
 }

@@ -79,7 +79,12 @@ enum Single {
 
 /// The kernel of a function of floats.
 fn map_floats(cx: &mut KernelContext, single: Single, double: fn(f64) -> f64) -> Result<()> {
-    via_f32(cx, &|cx| match (cx.input(0).dtype(), single) {
+    via_f32(cx, &|cx| map_widened(cx, single, double))
+}
+
+/// Like [`map_floats`], for an input that is already f32 or f64.
+fn map_widened(cx: &mut KernelContext, single: Single, double: fn(f64) -> f64) -> Result<()> {
+    match (cx.input(0).dtype(), single) {
         (DType::F32, Single::Vector(function)) => {
             let mut values = cx.take_input(0);
             Cpu::new(cx.pool()).map(function, values.as_mut_slice()?);
@@ -89,7 +94,7 @@ fn map_floats(cx: &mut KernelContext, single: Single, double: fn(f64) -> f64) ->
         (DType::F32, Single::Library(function)) => cx.map_unary(function),
         (DType::F64, _) => cx.map_unary(double),
         (dtype, _) => Err(unsupported(dtype)),
-    })
+    }
 }
 
 /// The kernel of a function of floats and complex numbers.
