@@ -3,5 +3,7 @@
 mod finite_differences;
 mod gradients;
 mod layer_gradients;
+mod maths_edges;
+mod maths_gradients;
 mod movement_gradients;
 mod schemas;
