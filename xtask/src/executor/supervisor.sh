@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2317 # Traps and `end_with` call functions by name.
 # Runs a cell's steps and ends their processes, on the host and in the container alike.
 # It needs bash and coreutils alone: a small image has no ps, pkill or setsid.
 #
