@@ -99,9 +99,14 @@ impl Config {
 
     fn check_toolchains(&self) -> Result<()> {
         for (name, table) in &self.toolchains {
-            if table.rust.as_deref().is_some_and(|rust| rust.trim().is_empty()) {
-                let cause = format!("{CONFIG_FILE}: toolchain `{name}` has an empty `rust`");
-                return Err(usage(cause, "write a version such as \"1.91\", or \"stable\""));
+            let Toolchain { rust, path, cc, cxx, target, .. } = table;
+            let keys =
+                [("rust", rust), ("path", path), ("cc", cc), ("cxx", cxx), ("target", target)];
+            for (key, value) in keys {
+                if value.as_deref().is_some_and(|value| value.trim().is_empty()) {
+                    let cause = format!("{CONFIG_FILE}: toolchain `{name}` has an empty `{key}`");
+                    return Err(usage(cause, "give it a value, or remove the key"));
+                }
             }
         }
         Ok(())
@@ -196,6 +201,9 @@ fn explain(text: &str, error: &toml::de::Error) -> anyhow::Error {
         _ if line.contains(['“', '”', '‘', '’']) => {
             (message.to_owned(), "use straight quotes instead of curly ones".to_owned())
         }
+        _ if line.contains('\u{a0}') => {
+            (message.to_owned(), "replace the no-break space with an ordinary one".to_owned())
+        }
         _ if message.contains("expected a sequence") => {
             (message.to_owned(), "write a list, such as [\"one\", \"two\"]".to_owned())
         }
@@ -237,6 +245,8 @@ mod tests {
         check("[jobs.a]\nsteps = 'x'", &[":2", "write a list"]);
         check("[jobs.a]\nsteps = ['x']\ntimeout = 'soon'", &[":3", "20m"]);
         check("[toolchains.a]\nrust = 1.90", &[":2", "in quotes"]);
+        check("[toolchains.a]\ncc = ''", &["empty `cc`"]);
+        check("format\u{a0}= 1", &["no-break space"]);
         check("[jobs.a]", &["no steps"]);
         check("[jobs.build]\nsteps = ['x']\n[jobs.a]\nneeds = ['biuld']", &["mean `build`"]);
         check("[jobs.a]\nsteps = ['x']\ntoolchains = ['stabel']", &["mean `stable`"]);

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use crate::console;
-use crate::error::nearest;
+use crate::error::{nearest, usage};
 use crate::presets::{self, Evaluation};
 use crate::project::{Project, text};
 use crate::secrets::Secrets;
@@ -86,7 +86,7 @@ impl Variables {
                 this.set(&name, value, CALLER);
             }
         }
-        this.derive(project, list);
+        this.derive(project, list)?;
 
         let resolved = this.all().into_iter();
         console::conceal(Secrets::among(callers().chain(resolved), &config.secrets));
@@ -97,11 +97,16 @@ impl Variables {
         Ok(this)
     }
 
-    fn derive(&mut self, project: &Project, list: String) {
+    fn derive(&mut self, project: &Project, list: String) -> Result<()> {
         self.set("TFCI", list, "tfci");
         self.set("TFCI_GIT_DIR", text(&project.root), "tfci");
         let output = self.get("TFCI_OUTPUT_DIR").unwrap_or_else(|| "build_output".to_owned());
         self.output_folder = project.root.join(output).components().collect();
+        if self.output_folder.canonicalize().is_ok_and(|folder| project.root.starts_with(folder)) {
+            let cause =
+                "TFCI_OUTPUT_DIR holds the checkout, whose own files a report could replace";
+            return Err(usage(cause, "give it a folder of its own, such as build_output"));
+        }
         for name in ["TFCI_OUTPUT_DIR", "TFCI_CARGO_ARGS"] {
             // Steps run under `set -u`, and these two are theirs to rely on.
             if !self.values.contains_key(name) {
@@ -115,6 +120,7 @@ impl Variables {
         for (name, value) in self.version.iter().flat_map(Version::variables).collect::<Vec<_>>() {
             self.set(&name, value, "version");
         }
+        Ok(())
     }
 
     fn set(&mut self, name: &str, value: String, origin: &'static str) {

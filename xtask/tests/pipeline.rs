@@ -260,6 +260,8 @@ fn a_cell_is_cached_until_something_that_it_depends_on_changes() {
     check("the input docs/new.md is new", "make=cached use=passed");
     repo.write("ci/envs/ci_default", "TFCI_A=1");
     check("the variable TFCI_A is new", "make=passed use=passed");
+    repo.write("ci/envs/ci_default", "TFCI_A=1 PATH=/opt/other/bin:$PATH");
+    check("the variable PATH is new", "make=passed use=passed");
     fake_toolchain(&repo, "rust", "1.2.4");
     check("the compiler changed", "make=passed use=passed");
     repo.write("ci/tfci.toml", CACHED.replace("\"true\"", "\":\""));

@@ -128,6 +128,10 @@ fn the_output_folder_and_the_page_follow_their_variables() {
     repo.tfci_with(&[("TFCI_OUTPUT_DIR", "o u t"), ("TFCI_INDEX_HTML_ENABLE", "0")], &["ci"])
         .success();
     assert!(!repo.has("o u t/index.html"));
+    repo.write("index.html", "mine")
+        .tfci_with(&[("TFCI_OUTPUT_DIR", ".")], &["ci"])
+        .failure(2, &["of its own"]);
+    assert_eq!(repo.read("index.html"), "mine");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::PoisonError;
 
 use anyhow::{Context, Result};
 
-use super::environment::select_rust;
+use super::toolchains::select_rust;
 use super::{Setup, Workplace};
 use crate::executor::{Host, run_script};
 use crate::files::{read_text, write_atomically};

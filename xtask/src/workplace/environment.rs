@@ -1,34 +1,19 @@
-//! The variables that a cell's steps get, and the proof that its toolchain is the right one.
+//! The variables and the build folder that a cell's steps get.
 
 use std::collections::BTreeMap;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
+use super::toolchains::forget_outer_cargo;
 use super::{Site, cargo_home};
 use crate::config::Job;
-use crate::console::quoted;
-use crate::container::GPU_TOOLKIT_CURE;
 use crate::digest;
 use crate::error::failure;
 use crate::executor::Environment;
 use crate::project::text;
 use crate::toolchain::{self, Rust, Toolchain};
 use crate::variables::callers;
-
-/// What `cargo run` and rustup leave in our environment, by prefix. Some would select the outer
-/// compiler for every cell; the others would make build scripts rerun.
-const FROM_OUTER_CARGO: &[&str] = &[
-    "CARGO_BIN_",
-    "CARGO_CRATE_NAME",
-    "CARGO_MAKEFLAGS",
-    "CARGO_MANIFEST_",
-    "CARGO_PKG_",
-    "CARGO_PRIMARY_PACKAGE",
-    "RUSTUP_TOOLCHAIN",
-    "RUST_RECURSION_COUNT",
-];
 
 /// The caller's variables that reach a host step unasked and change what it builds, by prefix.
 const SHAPES_BUILDS: &[&str] = &[
@@ -86,28 +71,22 @@ impl Site<'_> {
             let Some(folder) = self.locate(toolchain, &mut setup)? else {
                 return Ok(Readiness::Missing(toolchain.absence()));
             };
-            select_toolchain(&mut setup.environment, toolchain, &folder);
+            self.select(&mut setup.environment, toolchain, &folder);
             rust_folder = Some(folder);
-        }
-        // Steps run under `set -u`. A cross build's compiler is for its build scripts to find.
-        if toolchain.is_some_and(|toolchain| toolchain.target.is_none()) {
-            for (name, usual) in [("CC", "cc"), ("CXX", "c++")] {
-                let callers = std::env::var(name).ok().filter(|_| self.docker.is_none());
-                setup
-                    .environment
-                    .vars
-                    .entry(name.to_owned())
-                    .or_insert(callers.unwrap_or(usual.into()));
-            }
         }
         let build_folder = self.build_folder(&place, toolchain);
         setup.environment.set("CARGO_TARGET_DIR", text(build_folder));
         setup.environment.vars.extend(job.env.clone());
+        let configured = self.workplace.variables.all();
         for (name, value) in &setup.environment.vars {
-            // The caller's PATH differs from shell to shell; what matters on it is probed below.
-            if !matches!(name.as_str(), "PATH" | "LD_LIBRARY_PATH" | "TERM") {
-                setup.facts.insert(format!("the variable {name}"), value.clone());
-            }
+            // The caller's search paths differ from shell to shell, so only additions count.
+            let value = if matches!(name.as_str(), "PATH" | "LD_LIBRARY_PATH") {
+                let Some(value) = job.env.get(name).or(configured.get(name)) else { continue };
+                value.replacen(&std::env::var(name).unwrap_or_default(), "", 1)
+            } else {
+                value.clone()
+            };
+            setup.facts.insert(format!("the variable {name}"), value);
         }
 
         let mut missing = None;
@@ -196,43 +175,6 @@ impl Site<'_> {
         Ok(format!("image-{}", digest::short(&digest::of(format!("{name} {libc}")))))
     }
 
-    /// The toolchain's folder: the image's own if it has one, and else the host's.
-    fn locate(&self, toolchain: &Toolchain, setup: &mut Setup) -> Result<Option<PathBuf>> {
-        let on_host = self.workplace.host().find_toolchain(toolchain)?;
-        if self.docker.is_none() {
-            return Ok(on_host);
-        }
-        let in_image = match &toolchain.folder {
-            Some(folder) if on_host.is_none() => {
-                let test = format!("test -x {}/bin/rustc", quoted(&text(folder)));
-                (self.ask(&test, &self.untouched(), "")?.0 == 0).then(|| folder.clone())
-            }
-            Some(_) => None,
-            None => self.find_rust(&toolchain.rust)?,
-        };
-        setup.host_toolchain = on_host.clone().or(setup.host_toolchain.take());
-        Ok(in_image.or(on_host.filter(|folder| is_mountable(folder))))
-    }
-
-    pub(super) fn find_toolchain(&self, toolchain: &Toolchain) -> Result<Option<PathBuf>> {
-        match &toolchain.folder {
-            Some(folder) => Ok(folder.join("bin/rustc").is_file().then(|| folder.clone())),
-            None => self.find_rust(&toolchain.rust),
-        }
-    }
-
-    /// Looks among this site's own toolchains.
-    pub(super) fn find_rust(&self, rust: &Rust) -> Result<Option<PathBuf>> {
-        let ask = |script: &str| {
-            let (status, printed) = self.ask(script, &self.untouched(), "")?;
-            Ok((status == 0).then_some(printed))
-        };
-        let folder = toolchain::locate(rust, &ask)?;
-        // A linked toolchain is mounted where it really is.
-        let real = |folder: PathBuf| folder.canonicalize().unwrap_or(folder);
-        Ok(if self.docker.is_none() { folder.map(real) } else { folder })
-    }
-
     fn build_folder(&self, place: &str, toolchain: Option<&Toolchain>) -> PathBuf {
         let (project, configured) =
             (self.workplace.project, self.workplace.variables.get("CARGO_TARGET_DIR"));
@@ -246,158 +188,5 @@ impl Site<'_> {
         let base =
             configured.map_or(project.state_folder().join("build"), |f| project.root.join(f));
         base.join(place).join(name.map_or_else(|| "@".to_owned(), digest::slug))
-    }
-
-    /// Runs the compilers as a step would find them. Returns what is missing, if anything.
-    fn check_compilers(
-        &self,
-        toolchain: &Toolchain,
-        folder: &Path,
-        setup: &mut Setup,
-    ) -> Result<Option<String>> {
-        let environment = &setup.environment;
-        let file = folder.join("bin/rustc").metadata().ok();
-        let stamp = file.map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
-        let depends_on =
-            format!("{:?}", (stamp, ["PATH", "RUSTC", "CC"].map(|n| environment.get(n))));
-        let script = r#"
-            "$RUSTC" -V 2>&1 | tail -n 1 || true
-            ${CC:-cc} --version 2>/dev/null | head -n 1 || true"#;
-        let (_, printed) = self.ask(script, environment, &depends_on)?;
-        let mut lines = printed.lines().map(str::to_owned);
-        let (rustc, cc) = (lines.next().unwrap_or_default(), lines.next());
-        let (name, place) = (&toolchain.name, self.place());
-        if !toolchain.rust.accepts(&rustc) {
-            let asked = toolchain.request();
-            let cause = format!(
-                "toolchain `{name}` asks for Rust {asked}, but {place} `rustc -V` says: {rustc}"
-            );
-            let cure = format!("{} must hold that toolchain, and it must run there", text(folder));
-            return Err(failure(cause, cure)).context(WrongCompiler(rustc));
-        }
-        if let (Some(wanted), None) = (&toolchain.cc, &cc) {
-            return Ok(Some(self.lacks(wanted)));
-        }
-        if let Some(target) = toolchain.target.as_ref().filter(|target| !target.ends_with(".json"))
-        {
-            let libraries = text(folder.join("lib/rustlib").join(target));
-            let is_on_host = Path::new(&libraries).exists().to_string();
-            if self.ask(&format!("test -d {}", quoted(&libraries)), environment, &is_on_host)?.0
-                != 0
-            {
-                let (target, rust) = (quoted(target), quoted(toolchain.request()));
-                let only = if toolchain.rust == Rust::Current {
-                    String::new()
-                } else {
-                    format!(" --toolchain {rust}")
-                };
-                return Ok(Some(format!(
-                    "the target {target} is not installed; run `rustup target add {target}{only}`"
-                )));
-            }
-        }
-        setup.facts.insert("the compiler".to_owned(), format!("{rustc} {cc:?}"));
-        (setup.rustc, setup.cc) = (Some(rustc), cc);
-        Ok(None)
-    }
-
-    fn check_requirements(&self, job: &Job, setup: &mut Setup) -> Result<Option<String>> {
-        let ask =
-            |script: &str| self.ask(script, &setup.environment, setup.environment.get("PATH"));
-        for program in &job.requires {
-            if ask(&format!("command -v -- {}", quoted(program)))?.0 != 0 {
-                return Ok(Some(self.lacks(program)));
-            }
-        }
-        if job.gpu {
-            let (status, gpus) = ask("nvidia-smi -L")?;
-            if status != 0 || !gpus.lines().any(|line| line.starts_with("GPU ")) {
-                let cure = match self.docker {
-                    Some(docker) if !docker.flags.wants_gpu() => {
-                        format!("add `--gpus all` to TFCI_DOCKER_ARGS, and {GPU_TOOLKIT_CURE}")
-                    }
-                    _ => "check the NVIDIA driver".to_owned(),
-                };
-                return Ok(Some(format!("`nvidia-smi -L` lists no GPU {}; {cure}", self.place())));
-            }
-            setup.facts.insert("the GPU".to_owned(), gpus);
-        }
-        Ok(None)
-    }
-
-    fn lacks(&self, program: &str) -> String {
-        let install = format!("`apt-get install {}`", quoted(program));
-        let cure = if self.docker.is_some() { "add it to the image" } else { "install it" };
-        format!("{program} is missing {}; {cure}, for example with {install}", self.place())
-    }
-
-    fn place(&self) -> String {
-        self.image()
-            .map_or_else(|| "on this machine".to_owned(), |image| format!("in {}", image.name))
-    }
-}
-
-/// Carries the `rustc -V` that a cell found in place of the one that it asked for.
-#[derive(Debug)]
-pub(crate) struct WrongCompiler(pub(crate) String);
-
-impl std::fmt::Display for WrongCompiler {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("wrong compiler")
-    }
-}
-
-/// Mounting a distribution's `/usr` would hide the image's own.
-pub(super) fn is_mountable(folder: &Path) -> bool {
-    !["/", "/usr", "/usr/local"].map(Path::new).contains(&folder)
-}
-
-pub(super) fn select_rust(environment: &mut Environment, folder: &Path) {
-    let folder = text(folder);
-    // Cargo finds `rustc` on PATH, not beside itself; and rustup's proxies go by their own variable.
-    environment.set("PATH", format!("{folder}/bin:{}", environment.get("PATH")));
-    environment.set("RUSTC", format!("{folder}/bin/rustc"));
-    environment.set("RUSTDOC", format!("{folder}/bin/rustdoc"));
-    environment.set("RUSTUP_TOOLCHAIN", folder);
-    environment.unset.push("CARGO".to_owned());
-}
-
-fn select_toolchain(environment: &mut Environment, toolchain: &Toolchain, folder: &Path) {
-    select_rust(environment, folder);
-    environment.set("TFCI_TOOLCHAIN", &toolchain.name);
-    let chosen =
-        [("CC", &toolchain.cc), ("CXX", &toolchain.cxx), ("CARGO_BUILD_TARGET", &toolchain.target)];
-    environment
-        .vars
-        .extend(chosen.into_iter().filter_map(|(name, value)| Some((name.into(), value.clone()?))));
-    let features = toolchain.features.join(",");
-    if !features.is_empty() {
-        let arguments = format!("{} --features {features}", environment.get("TFCI_CARGO_ARGS"));
-        environment.set("TFCI_CARGO_ARGS", arguments.trim_start());
-    }
-    environment.set("TFCI_FEATURES", features);
-}
-
-fn forget_outer_cargo(environment: &mut Environment) {
-    if std::env::var_os("CARGO").is_none() {
-        return;
-    }
-    let outer = callers().map(|(name, _)| name);
-    environment
-        .unset
-        .extend(outer.filter(|name| FROM_OUTER_CARGO.iter().any(|p| name.starts_with(p))));
-    environment.unset.extend(["CARGO", "RUSTC", "RUSTDOC", "LD_LIBRARY_PATH"].map(str::to_owned));
-    // Cargo put its build folder and its compiler's libraries before the caller's own.
-    let own_folder = std::env::current_exe().ok().and_then(|exe| Some(exe.parent()?.to_owned()));
-    let is_callers = |entry: &&str| {
-        let entry = Path::new(entry);
-        !own_folder.as_ref().is_some_and(|own| entry.starts_with(own))
-            && !entry.components().any(|part| part.as_os_str() == "rustlib")
-            && !entry.join("rustlib").is_dir()
-    };
-    let libraries = std::env::var("LD_LIBRARY_PATH").unwrap_or_default();
-    let kept = libraries.split(':').filter(is_callers).collect::<Vec<_>>().join(":");
-    if !kept.is_empty() {
-        environment.vars.entry("LD_LIBRARY_PATH".to_owned()).or_insert(kept);
     }
 }

@@ -2,9 +2,11 @@
 
 mod answers;
 mod cargo_home;
+mod checks;
 mod choice;
 mod environment;
 mod mounts;
+mod toolchains;
 
 use std::collections::HashSet;
 use std::fmt;
@@ -14,8 +16,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 use anyhow::{Result, anyhow};
 
 use self::answers::Answers;
+pub(crate) use self::checks::WrongCompiler;
 pub(crate) use self::choice::Choice;
-pub(crate) use self::environment::{Readiness, Setup, WrongCompiler};
+pub(crate) use self::environment::{Readiness, Setup};
 use crate::container::{Container, Engine, Image, RunFlags, Spec};
 use crate::executor::{Executor, Host};
 use crate::project::Project;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use cargo_metadata::MetadataCommand;
 use xshell::{Shell, cmd};
 
-use super::environment::is_mountable;
+use super::toolchains::is_mountable;
 use super::{Workplace, cargo_home};
 use crate::container::Mount;
 use crate::files::read_text;
