@@ -119,8 +119,8 @@ pub unsafe extern "C" fn TF_SetPayload(
     value: *const c_char,
 ) {
     // SAFETY: the caller vouches for non-null pointers.
-    if let (Some(key), Some(value), Some(status)) =
-        unsafe { (c_str(key), c_str(value), status.as_mut()) }
+    let arguments = unsafe { (c_str(key), c_str(value), status.as_mut()) };
+    if let (Some(key), Some(value), Some(status)) = arguments
         && status.code != OK
     {
         status.payloads.insert(key.into(), value.into());

@@ -1,0 +1,105 @@
+//! Holds the C API to TensorFlow's recorded answers. See tests/conformance/README.md.
+
+mod cases;
+mod client;
+mod tensor;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+
+use crate::cases::{Case, Step};
+use crate::client::{Failure, Session};
+
+fn main() -> ExitCode {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/conformance");
+    let cases = cases::load(&root);
+    assert!(cases.iter().any(|case| case.tier == 1), "{} has no cases", root.display());
+    // Some cases save a checkpoint under a relative name.
+    let scratch = tempfile::tempdir().expect("a temporary folder");
+    std::env::set_current_dir(&scratch).expect("entering the temporary folder");
+
+    let mut trials = vec![
+        Trial::test("runner::the_comparison_can_fail", || {
+            tensor::check_the_comparison();
+            Ok(())
+        }),
+        spoiled_case_trial(&cases),
+    ];
+    trials.extend(cases.into_iter().map(|case| {
+        let (name, is_ignored) = (format!("{}::{}", case.suite, case.name), case.tier == 2);
+        Trial::test(name, move || Ok(check(&case)?)).with_ignored_flag(is_ignored)
+    }));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
+
+fn check(case: &Case) -> Result<(), String> {
+    let Some(session) = expect(case.load_code.as_deref(), open(case))? else { return Ok(()) };
+    for (index, step) in case.steps.iter().enumerate() {
+        expect(step.code.as_deref(), run(&session, case, step))
+            .map_err(|why| format!("step {index}: {why}"))?;
+    }
+    Ok(())
+}
+
+/// The call must have ended with the status `code`, or succeeded if there is none.
+fn expect<T>(code: Option<&str>, result: Result<T, Failure>) -> Result<Option<T>, String> {
+    match (code, result) {
+        (None, Ok(value)) => Ok(Some(value)),
+        (Some(code), Ok(_)) => Err(format!("want {code}, but the call succeeded")),
+        (_, Err(Failure::Status(error))) if code == Some(&error.code().to_string()) => Ok(None),
+        (_, Err(Failure::Status(error))) => {
+            Err(format!("want {}, got {error}", code.unwrap_or("OK")))
+        }
+        (_, Err(Failure::Other(why))) => Err(why),
+    }
+}
+
+fn open(case: &Case) -> Result<Session, Failure> {
+    match &case.saved_model {
+        Some(folder) => Session::load(&case.folder.join(folder), &case.tags),
+        None => Session::import(&case.graph_def()),
+    }
+}
+
+fn run(session: &Session, case: &Case, step: &Step) -> Result<(), Failure> {
+    if let Some(signature) = &step.signature
+        && !session.meta_graph.windows(signature.len()).any(|it| it == signature.as_bytes())
+    {
+        return Err(Failure::Other(format!("the MetaGraphDef lacks the signature {signature}")));
+    }
+    let feeds = step.feeds.iter().map(|(name, entry)| (name.as_str(), case.tensor(entry)));
+    let fetches: Vec<&str> = step.fetches.keys().map(String::as_str).collect();
+    let results = session.run(&feeds.collect::<Vec<_>>(), &fetches, &step.targets)?;
+    for ((name, entry), got) in step.fetches.iter().zip(results) {
+        if let Some(entry) = entry {
+            tensor::compare(&got, &case.tensor(entry), entry.tol)
+                .map_err(|why| Failure::Other(format!("{name}: {why}")))?;
+        }
+    }
+    Ok(())
+}
+
+type Spoiler = fn(&mut Case);
+
+/// A case that passes must fail once any of its expectations is changed.
+fn spoiled_case_trial(cases: &[Case]) -> Trial {
+    let case = cases.iter().find(|case| case.name == "keras3_mlp").expect("keras3_mlp").clone();
+    let spoilers: [(Spoiler, &str); 5] = [
+        (|case| case.load_code = Some("NOT_FOUND".into()), "the call succeeded"),
+        (|case| case.tags.clear(), "want OK, got NOT_FOUND"),
+        (|case| case.steps[1].code = Some("INTERNAL".into()), "step 1: want INTERNAL"),
+        (|case| case.steps[0].signature = Some("not_saved".into()), "lacks the signature"),
+        (|case| case.steps[0].feeds.values_mut().for_each(|it| it.at[0] += 4), "values differ"),
+    ];
+    Trial::test("runner::a_spoiled_case_fails", move || {
+        for (spoil, fragment) in spoilers {
+            let mut case = case.clone();
+            spoil(&mut case);
+            let why = check(&case).expect_err(fragment);
+            assert!(why.contains(fragment), "`{why}` does not mention `{fragment}`");
+        }
+        Ok(())
+    })
+}

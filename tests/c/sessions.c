@@ -1,0 +1,133 @@
+/* Sessions and the lifetimes around them. TensorFlow 2.22 passes these checks too. */
+#include <pthread.h>
+
+#include "graph_def.h"
+
+static TF_Graph* graph;
+static TF_Session* session;
+static TF_Output x, y;
+
+static void open_polynomial(void) {
+  graph = graph_of(polynomial());
+  session = new_session(graph);
+  x = output_of(graph, "x", 0);
+  y = output_of(graph, "y", 0);
+}
+
+static void close_all(void) {
+  TF_DeleteSession(session, status);
+  EXPECT_OK();
+  TF_DeleteGraph(graph);
+}
+
+static void a_session_outlives_its_graph_and_a_result_its_session(void) {
+  open_polynomial();
+  TF_DeleteGraph(graph);
+  EXPECT_TEXT(TF_OperationName(TF_OperationInput((TF_Input){y.oper, 0}).oper), "square");
+  TF_Tensor* result = run(session, x, scalar(4), y);
+  TF_DeleteSession(session, status);
+  EXPECT(take_scalar(result) == 12);
+}
+
+static void a_failed_run_leaves_the_session_usable(void) {
+  open_polynomial();
+  EXPECT(!run(session, output_of(graph, "square", 0), scalar(1), y));
+  EXPECT(TF_GetCode(status) == TF_INVALID_ARGUMENT);
+  EXPECT(take_scalar(run(session, x, scalar(3), y)) == 6);
+  EXPECT_OK();
+  TF_CloseSession(session, status);
+  EXPECT_OK();
+  EXPECT(!run(session, x, scalar(3), y));
+  EXPECT_STATUS(TF_CANCELLED, "closed");
+  close_all();
+}
+
+static void a_fed_tensor_is_unchanged_and_can_be_refilled(void) {
+  open_polynomial();
+  TF_Tensor *value = scalar(0), *result;
+  float* data = TF_TensorData(value);
+  for (float number = 2; number < 5; number++) {
+    *data = number;
+    TF_SessionRun(session, NULL, &x, &value, 1, &y, &result, 1, NULL, 0, NULL, status);
+    EXPECT(take_scalar(result) == number * number - number && *data == number);
+  }
+  TF_DeleteTensor(value);
+  close_all();
+}
+
+static void* run_many(void* base) {
+  TF_Status* own_status = TF_NewStatus();
+  for (float number = *(float*)base; number < *(float*)base + 100; number++) {
+    TF_Tensor *value = scalar(number), *result;
+    TF_Output fetch = output_of(graph, "y", 0);
+    TF_SessionRun(session, NULL, &x, &value, 1, &fetch, &result, 1, NULL, 0, NULL, own_status);
+    EXPECT(take_scalar(result) == number * number - number);
+    TF_DeleteTensor(value);
+  }
+  TF_DeleteStatus(own_status);
+  return NULL;
+}
+
+static void threads_share_a_session_while_its_graph_grows(void) {
+  float bases[] = {0, 100, 200, 300};
+  pthread_t threads[COUNT(bases)];
+  open_polynomial();
+  for (size_t i = 0; i < COUNT(bases); i++) {
+    EXPECT(pthread_create(&threads[i], NULL, run_many, &bases[i]) == 0);
+  }
+  const Node nodes[] = {{"a", "Placeholder", TF_FLOAT, {NULL}}, {"b", "Neg", TF_FLOAT, {"a"}}};
+  import_into(graph, encode(nodes, COUNT(nodes)));
+  EXPECT_OK();
+  TF_Output a = output_of(graph, "a", 0), b = output_of(graph, "b", 0);
+  EXPECT(take_scalar(run(session, a, scalar(2), b)) == -2);
+  for (size_t i = 0; i < COUNT(bases); i++) pthread_join(threads[i], NULL);
+  close_all();
+}
+
+static void options_must_be_protocol_buffers(void) {
+  TF_SessionOptions* options = TF_NewSessionOptions();
+  TF_SetConfig(options, "\x0a\x07\x0a", 3, status);
+  EXPECT_STATUS(TF_INVALID_ARGUMENT, "ConfigProto");
+  TF_SetConfig(options, "\x10\x01\xc0\x3e\x01", 5, status); /* One thread, and field 1000. */
+  EXPECT_OK();
+  TF_DeleteSessionOptions(options);
+
+  open_polynomial();
+  const TF_Operation* gate = output_of(graph, "gate", 0).oper;
+  TF_Buffer cut_short = {"\x0a\x07\x0a", 3, NULL}, no_trace = {"\x08\x00", 2, NULL};
+  TF_SessionRun(session, &cut_short, NULL, NULL, 0, NULL, NULL, 0, &gate, 1, NULL, status);
+  EXPECT_STATUS(TF_INVALID_ARGUMENT, "RunOptions");
+  TF_SessionRun(session, NULL, NULL, NULL, 0, NULL, NULL, 0, &gate, 1, &no_trace, status);
+  EXPECT_STATUS(TF_INVALID_ARGUMENT, "run_metadata");
+  TF_SessionRun(session, &no_trace, NULL, NULL, 0, NULL, NULL, 0, &gate, 1, NULL, status);
+  EXPECT_OK();
+  close_all();
+}
+
+static void a_saved_model_needs_an_empty_buffer(void) {
+  graph = TF_NewGraph();
+  TF_Buffer* meta_graph = TF_NewBuffer();
+  EXPECT(!load_model("absent", graph, meta_graph) && !meta_graph->data);
+  EXPECT_STATUS(TF_NOT_FOUND, "absent");
+  session = load_model("keras3_mlp", graph, meta_graph);
+  EXPECT_OK();
+  EXPECT(meta_graph->length > 0);
+  close_all();
+  graph = TF_NewGraph();
+  EXPECT(!load_model("keras3_mlp", graph, meta_graph));
+  EXPECT_STATUS(TF_INVALID_ARGUMENT, "");
+  TF_DeleteBuffer(meta_graph);
+  TF_DeleteGraph(graph);
+}
+
+int main(int argc, char** argv) {
+  const Check checks[] = {
+      CHECK(a_session_outlives_its_graph_and_a_result_its_session),
+      CHECK(a_failed_run_leaves_the_session_usable),
+      CHECK(a_fed_tensor_is_unchanged_and_can_be_refilled),
+      CHECK(threads_share_a_session_while_its_graph_grows),
+      CHECK(options_must_be_protocol_buffers),
+      CHECK(a_saved_model_needs_an_empty_buffer),
+  };
+  return run_checks(argc, argv, checks, COUNT(checks));
+}
