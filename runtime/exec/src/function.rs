@@ -75,10 +75,6 @@ struct FunctionDialect<'a> {
 }
 
 impl Dialect for FunctionDialect<'_> {
-    fn prefix(&self) -> &str {
-        ""
-    }
-
     fn attrs(&self, def: &NodeDef) -> Result<Attrs> {
         Attrs::from_proto(&def.attr, self.scope)
     }

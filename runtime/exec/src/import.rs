@@ -65,10 +65,6 @@ struct GraphDialect<'a> {
 }
 
 impl Dialect for GraphDialect<'_> {
-    fn prefix(&self) -> &str {
-        ""
-    }
-
     fn attrs(&self, def: &NodeDef) -> Result<Attrs> {
         let mut attrs = Attrs::from_proto(&def.attr, &Attrs::default())?;
         if def.op == "Placeholder"

@@ -19,9 +19,6 @@ const MAX_OUTPUTS: usize = 1 << 21;
 
 /// What differs between the nodes of a `GraphDef` and those of a `FunctionDef`.
 pub(crate) trait Dialect {
-    /// What goes in front of each node's name.
-    fn prefix(&self) -> &str;
-
     fn attrs(&self, def: &NodeDef) -> Result<Attrs>;
 
     /// The node behind a name that is not among the `NodeDef`s.
@@ -80,15 +77,14 @@ fn spec(
     def: &NodeDef,
     dialect: &dyn Dialect,
 ) -> Result<NodeSpec> {
-    let prefix = dialect.prefix();
     let op = bind(registry, &graph.library, &def.op, dialect.attrs(def)?)?;
-    let mut spec = NodeSpec::new(format!("{prefix}{}", def.name), Arc::new(op), vec![]);
+    let mut spec = NodeSpec::new(&def.name, Arc::new(op), vec![]);
     spec.device.clone_from(&def.device);
     spec.unknown_fields = runnel_proto::unknown_fields(def).clone();
     for input in def.input.iter().filter(|input| !defs.is_back_edge(def, input)) {
         if input.starts_with('^') {
             let name = producer_name(input);
-            let own = graph.find(&format!("{prefix}{name}")).map(|node| node.id());
+            let own = graph.find(name).map(|node| node.id());
             spec.controls.extend(own.or_else(|| dialect.external(name)));
         } else {
             ensure!(spec.controls.is_empty(), "input '{input}' comes after a control input");

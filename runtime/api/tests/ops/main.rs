@@ -7,3 +7,4 @@ mod maths_edges;
 mod maths_gradients;
 mod movement_gradients;
 mod schemas;
+mod shapes;

@@ -8,10 +8,8 @@ use crate::support::{CpuContext, Real, broadcast_shape, map_string_pairs, via_f3
 
 pub(super) const EQUAL: Op = binary("Equal", &["T: type", "incompatible_shape_error: bool = true"])
     .outputs(&["z: bool"])
-    .shape(|cx| match broadcast_shape(cx) {
-        Err(_) if !cx.attr::<bool>("incompatible_shape_error")? => Ok(()),
-        result => result,
-    })
+    // Without the error, shapes that turn out not to fit give a scalar.
+    .shape(|cx| if cx.attr("incompatible_shape_error")? { broadcast_shape(cx) } else { Ok(()) })
     .cpu(|cx| test_equality(cx, true))
     .no_gradient();
 
