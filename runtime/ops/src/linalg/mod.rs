@@ -6,6 +6,7 @@ mod equation;
 mod matmul;
 mod product;
 
+pub(crate) use product::add_product;
 use runnel_core::Op;
 
 pub(crate) const OPS: &[Op] = &[

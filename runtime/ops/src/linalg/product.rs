@@ -114,7 +114,8 @@ impl Pairs<'_> {
     }
 }
 
-fn add_product<T: Number>(cpu: Cpu, a: Matrix<T>, b: Matrix<T>, out: &mut [T]) {
+/// Adds `a × b` to `out`, in plain loops.
+pub(crate) fn add_product<T: Number>(cpu: Cpu, a: Matrix<T>, b: Matrix<T>, out: &mut [T]) {
     cpu.pool.for_each_rows(out, b.cols(), b.rows() * b.cols(), &|first, rows| {
         for (row, sums) in (first..).zip(rows.chunks_mut(b.cols())) {
             for step in 0..a.cols() {

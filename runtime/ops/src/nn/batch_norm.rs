@@ -4,6 +4,7 @@ use runnel_core::{
     Attrs, DType, KernelContext, Op, Result, ShapeContext, Tensor, ensure, merge_dim,
 };
 
+use super::batch_norm_grad::gradient;
 use super::{Channels, channel_axis};
 use crate::support::{CpuContext, via_f32};
 
@@ -24,7 +25,26 @@ pub(super) const FUSED_BATCH_NORM: Op = Op::new("FusedBatchNorm")
         "is_training: bool = true",
     ])
     .shape(batch_norm_shape)
-    .cpu(|cx| via_f32(cx, &batch_norm));
+    .cpu(|cx| via_f32(cx, &batch_norm))
+    .gradient(gradient);
+
+pub(super) const FUSED_BATCH_NORM_V2: Op = FUSED_BATCH_NORM_V3
+    .renamed("FusedBatchNormV2")
+    .outputs(&[
+        "y: T",
+        "batch_mean: U",
+        "batch_variance: U",
+        "reserve_space_1: U",
+        "reserve_space_2: U",
+    ])
+    .attrs(&[
+        "T: {half, bfloat16, float}",
+        "U: {float}",
+        "epsilon: float = 0.0001",
+        "exponential_avg_factor: float = 1",
+        "data_format: {'NHWC', 'NCHW'} = 'NHWC'",
+        "is_training: bool = true",
+    ]);
 
 pub(super) const FUSED_BATCH_NORM_V3: Op = FUSED_BATCH_NORM
     .renamed("FusedBatchNormV3")
@@ -154,7 +174,7 @@ fn normalize(
     Ok(())
 }
 
-fn per_channel(count: usize, value: impl Fn(usize) -> f32) -> Result<Tensor> {
+pub(super) fn per_channel(count: usize, value: impl Fn(usize) -> f32) -> Result<Tensor> {
     let mut vector = Tensor::zeros(DType::F32, &[count])?;
     vector.as_mut_slice()?.iter_mut().enumerate().for_each(|(channel, x)| *x = value(channel));
     Ok(vector)

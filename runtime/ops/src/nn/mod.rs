@@ -1,7 +1,10 @@
 //! The layers of neural networks that are neither convolution nor pooling.
 
 mod batch_norm;
+mod batch_norm_grad;
 mod bias;
+mod fake_quant;
+mod local_response;
 mod softmax;
 
 use runnel_core::{Attrs, KernelContext, Op, Result, ensure};
@@ -12,7 +15,16 @@ pub(crate) const OPS: &[Op] = &[
     bias::BIAS_ADD,
     bias::BIAS_ADD_GRAD,
     batch_norm::FUSED_BATCH_NORM,
+    batch_norm::FUSED_BATCH_NORM_V2,
     batch_norm::FUSED_BATCH_NORM_V3,
+    batch_norm_grad::FUSED_BATCH_NORM_GRAD,
+    batch_norm_grad::FUSED_BATCH_NORM_GRAD_V2,
+    batch_norm_grad::FUSED_BATCH_NORM_GRAD_V3,
+    fake_quant::FAKE_QUANT,
+    fake_quant::FAKE_QUANT_GRADIENT,
+    local_response::LRN,
+    local_response::LRN_GRAD,
+    softmax::CROSS_ENTROPY,
     softmax::SOFTMAX,
     softmax::LOG_SOFTMAX,
     softmax::SPARSE_CROSS_ENTROPY,

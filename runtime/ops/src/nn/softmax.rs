@@ -6,7 +6,8 @@ use runnel_core::{
 };
 use runnel_cpu::{Cpu, Pool};
 
-use crate::support::{CpuContext, Float, via_f32};
+use crate::support::gradient::unbroadcast_both;
+use crate::support::{CpuContext, Float, broadcast_to, via_f32};
 
 pub(super) const SOFTMAX: Op = Op::new("Softmax")
     .inputs(&["logits: T"])
@@ -35,7 +36,19 @@ pub(super) const SPARSE_CROSS_ENTROPY: Op = Op::new("SparseSoftmaxCrossEntropyWi
     .attrs(&["T: {half, bfloat16, float, double}", "Tlabels: {int32, int64} = int64"])
     .shape(cross_entropy_shape)
     .cpu(kernels!(cross_entropy for floats))
-    .gradient(cross_entropy_gradient);
+    .gradient(|emit, call| Ok([Some(logits_gradient(emit, call)?)].into()));
+
+pub(super) const CROSS_ENTROPY: Op = SPARSE_CROSS_ENTROPY
+    .renamed("SoftmaxCrossEntropyWithLogits")
+    .inputs(&["features: T", "labels: T"])
+    .attrs(&["T: {half, bfloat16, float, double}"])
+    .shape(|cx| {
+        let shape = cx.input(0).broadcast(cx.input(1))?.with_rank(2)?;
+        cx.set_output(0, [shape.dim(0)])?;
+        cx.set_output(1, shape)
+    })
+    .cpu(kernels!(dense_cross_entropy for floats))
+    .gradient(dense_cross_entropy_gradient);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Scale {
@@ -109,12 +122,43 @@ fn cross_entropy<T: Float>(cx: &mut KernelContext) -> Result<()> {
     cx.set_output(1, backprop)
 }
 
-fn cross_entropy_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+fn dense_cross_entropy<T: Float>(cx: &mut KernelContext) -> Result<()> {
+    let (pool, shape) = (cx.pool(), cx.input(0).shape().broadcast(cx.input(1).shape())?);
+    let (logits, labels) =
+        (broadcast_to(pool, cx.input(0), &shape)?, broadcast_to(pool, cx.input(1), &shape)?);
+    let [batch, classes] = logits.dims("the features, broadcast with the labels,")?;
+    let logarithms = normalize(pool, logits.clone(), Scale::Logarithmic)?;
+    let mut backprop = normalize(pool, logits, Scale::Linear)?;
+    let mut loss = Tensor::zeros(T::DTYPE, &[batch])?;
+    let (losses, slopes) = (loss.as_mut_slice::<T>()?, backprop.as_mut_slice::<T>()?);
+    let terms = labels.as_slice::<T>()?.iter().zip(logarithms.as_slice::<T>()?);
+    for (at, (&label, &logarithm)) in terms.enumerate() {
+        losses[at / classes] -= label * logarithm;
+        slopes[at] -= label;
+    }
+    cx.set_output(0, loss)?;
+    cx.set_output(1, backprop)
+}
+
+/// `values` with each row multiplied by the gradient for its loss.
+fn scaled_by_loss(emit: &mut dyn Emit, call: &Backward, values: Value) -> Result<Value> {
     let last = emit.constant(Tensor::scalar(-1_i32)?)?;
     let per_row = emit.op("ExpandDims", &[call.upstream(0), last])?;
-    let from_loss = emit.op("Mul", &[per_row, call.output(1)])?;
-    // The second output is the softmax less a constant; second derivatives arrive through it.
+    emit.op("Mul", &[per_row, values])
+}
+
+fn logits_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Value> {
+    let from_loss = scaled_by_loss(emit, call, call.output(1))?;
+    // The second output is the softmax less the labels; second derivatives arrive through it.
     let softmax = emit.op("Softmax", &[call.input(0)])?;
     let from_backprop = through_softmax(emit, call.upstream(1), softmax)?;
-    Ok([Some(emit.op("AddV2", &[from_loss, from_backprop])?)].into())
+    emit.op("AddV2", &[from_loss, from_backprop])
+}
+
+fn dense_cross_entropy_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+    let logarithms = emit.op("LogSoftmax", &[call.input(0)])?;
+    let from_loss = scaled_by_loss(emit, call, logarithms)?;
+    let from_both = emit.op("AddV2", &[from_loss, call.upstream(1)])?;
+    let gradients = [logits_gradient(emit, call)?, emit.op("Neg", &[from_both])?];
+    unbroadcast_both(emit, call, gradients)
 }

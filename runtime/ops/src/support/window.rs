@@ -1,11 +1,14 @@
 //! The attributes and the output sizes that convolutions and pooling share.
 
-use runnel_core::{Attrs, Dim, PartialShape, Result, Tensor, ensure, error, invalid};
+use std::array::from_fn;
+
+use runnel_core::{Attrs, Dim, Item, PartialShape, Result, Shape, Tensor, ensure, invalid};
 use runnel_cpu::{Axis, Pool, Window};
 
-use super::movement::Region;
+use super::movement::{Region, copy_row};
 
 /// The order of an image's axes. Kernels compute in NHWC, and convert NCHW on the way in and out.
+/// With five axes, these stand for NDHWC and NCDHW.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Layout {
     Nhwc,
@@ -15,52 +18,61 @@ pub enum Layout {
 impl Layout {
     fn of(attrs: &Attrs) -> Result<Self> {
         match attrs.get("data_format")? {
-            "NHWC" => Ok(Self::Nhwc),
-            "NCHW" => Ok(Self::Nchw),
+            "NHWC" | "NDHWC" => Ok(Self::Nhwc),
+            "NCHW" | "NCDHW" => Ok(Self::Nchw),
             other => Err(invalid!("the CPU supports data_format NHWC and NCHW, not {other}")),
         }
     }
 
     /// Puts one value for each axis into NHWC order.
-    fn read<T>(self, [n, a, b, c]: [T; 4]) -> [T; 4] {
-        if self == Self::Nhwc { [n, a, b, c] } else { [n, b, c, a] }
+    pub fn read<T, const N: usize>(self, mut values: [T; N]) -> [T; N] {
+        values[1..].rotate_left((self == Self::Nchw).into());
+        values
     }
 
     /// Undoes [`Self::read`].
-    fn write<T>(self, [n, h, w, c]: [T; 4]) -> [T; 4] {
-        if self == Self::Nhwc { [n, h, w, c] } else { [n, c, h, w] }
+    fn write<T, const N: usize>(self, mut nhwc: [T; N]) -> [T; N] {
+        nhwc[1..].rotate_right((self == Self::Nchw).into());
+        nhwc
     }
 
     /// The sizes of images, in NHWC order.
-    pub fn read_shape(self, shape: &PartialShape) -> Result<[Dim; 4]> {
-        let shape = shape.with_rank(4)?;
-        Ok(self.read([0, 1, 2, 3].map(|axis| shape.dim(axis))))
+    pub fn read_shape<const N: usize>(self, shape: &PartialShape) -> Result<[Dim; N]> {
+        let shape = shape.with_rank(N)?;
+        Ok(self.read(from_fn(|axis| shape.dim(axis))))
     }
 
-    pub fn write_shape(self, nhwc: [Dim; 4]) -> PartialShape {
+    pub fn write_shape<const N: usize>(self, nhwc: [Dim; N]) -> PartialShape {
         self.write(nhwc).into()
     }
 
     /// Images in this layout, as NHWC.
-    pub fn read_images(self, pool: &Pool, images: Tensor) -> Result<Tensor> {
-        permute(pool, images, self.read([0, 1, 2, 3]))
+    pub fn read_images<const N: usize>(self, pool: &Pool, images: Tensor) -> Result<Tensor> {
+        permute::<N>(pool, images, self.read(from_fn(|axis| axis)))
     }
 
-    pub fn write_images(self, pool: &Pool, nhwc: Tensor) -> Result<Tensor> {
-        permute(pool, nhwc, self.write([0, 1, 2, 3]))
+    pub fn write_images<const N: usize>(self, pool: &Pool, nhwc: Tensor) -> Result<Tensor> {
+        permute::<N>(pool, nhwc, self.write(from_fn(|axis| axis)))
     }
 
     /// An attribute with one value for each axis, in NHWC order.
-    pub fn read_attr(self, attrs: &Attrs, name: &str) -> Result<[usize; 4]> {
+    pub fn read_attr<const N: usize>(self, attrs: &Attrs, name: &str) -> Result<[usize; N]> {
         let values: &[i64] = attrs.get(name)?;
         let sizes = small_sizes(values).filter(|sizes| !sizes.contains(&0));
-        let problem = || invalid!("{name} must be 4 positive int32 values, not {values:?}");
+        let problem = || invalid!("{name} must be {N} positive int32 values, not {values:?}");
         Ok(self.read(sizes.ok_or_else(problem)?))
     }
 }
 
-fn permute(pool: &Pool, images: Tensor, axes: [usize; 4]) -> Result<Tensor> {
-    let dims = images.dims::<4>("input")?;
+/// The shape that a vector of `N` sizes describes. `what` names the vector in the error.
+pub fn described_dims<const N: usize>(sizes: &Tensor, what: &str) -> Result<[usize; N]> {
+    ensure!(sizes.dims(what)? == [N], "{what} must hold {N} sizes, not {}", sizes.len());
+    let shape = Shape::from_signed(&sizes.to_ints()?)?;
+    Ok(from_fn(|axis| shape[axis]))
+}
+
+fn permute<const N: usize>(pool: &Pool, images: Tensor, axes: [usize; N]) -> Result<Tensor> {
+    let dims = images.dims::<N>("input")?;
     if axes.is_sorted() {
         return Ok(images);
     }
@@ -103,31 +115,29 @@ impl Padding {
     }
 }
 
-/// How a window slides. The arrays, and the axes that methods take, are in NHWC order.
-pub struct Sliding {
+/// How a window slides over tensors of rank `N`. The arrays, and the axes that methods take, are
+/// in NHWC order.
+pub struct Sliding<const N: usize> {
     pub layout: Layout,
     pub padding: Padding,
-    pub strides: [usize; 4],
-    dilations: [usize; 4],
+    pub strides: [usize; N],
+    pub dilations: [usize; N],
 }
 
-impl Sliding {
+impl<const N: usize> Sliding<N> {
     pub fn of(attrs: &Attrs) -> Result<Self> {
         let layout = Layout::of(attrs)?;
         let dilations = match attrs.value("dilations") {
             Some(_) => layout.read_attr(attrs, "dilations")?,
-            None => [1; 4],
+            None => [1; N],
         };
         let (padding, strides) = (Padding::of(attrs, layout)?, layout.read_attr(attrs, "strides")?);
         Ok(Self { layout, padding, strides, dilations })
     }
 
-    /// Refuses a stride or a dilation along the batch or the channels.
-    pub fn expect_spatial(&self) -> Result<()> {
-        if [self.strides, self.dilations].iter().all(|steps| steps[0] == 1 && steps[3] == 1) {
-            return Ok(());
-        }
-        Err(error!(Unimplemented, "strides and dilations must be 1 for the batch and the channels"))
+    /// Whether there is no stride or dilation along the batch or the channels.
+    pub fn is_spatial(&self) -> bool {
+        [self.strides, self.dilations].iter().all(|steps| steps[0] == 1 && steps[N - 1] == 1)
     }
 
     /// The output's size along `axis`, for a window of `size` taps.
@@ -141,10 +151,13 @@ impl Sliding {
         Ok(Some(output))
     }
 
-    /// The geometry of a window of `height` by `width` taps over NHWC images.
-    pub fn window(&self, images: [usize; 4], [height, width]: [usize; 2]) -> Result<Window> {
-        let (rows, cols) = (self.axis(1, images[1], height)?, self.axis(2, images[2], width)?);
-        Ok(Window { batch: images[0], rows, cols, channels: images[3] })
+    /// The geometry of a window over NHWC images. `sizes` starts with its taps along each
+    /// spatial axis.
+    pub fn volume(&self, images: [usize; N], sizes: &[usize]) -> Result<Volume> {
+        let axis = |axis: usize| self.axis(axis, images[axis], sizes[axis - 1]);
+        let (rows, cols) = (axis(N - 3)?, axis(N - 2)?);
+        let plane = Window { batch: images[0], rows, cols, channels: images[N - 1] };
+        Ok(Volume { slices: if N == 5 { axis(1)? } else { whole(1) }, plane })
     }
 
     fn axis(&self, axis: usize, input: usize, size: usize) -> Result<Axis> {
@@ -168,5 +181,71 @@ impl Sliding {
         ensure!(len + span < (isize::MAX / 2) as i128, "the input or the window is too large");
         let (output, pad_before) = (output as usize, before as usize);
         Ok(Axis { input, output, size, stride, dilation, pad_before })
+    }
+}
+
+/// A window that covers an axis of this size at once.
+pub fn whole(size: usize) -> Axis {
+    Axis { input: size, output: 1, size, stride: 1, dilation: 1, pad_before: 0 }
+}
+
+/// A window over stacks of images. A flat image is a stack of one.
+pub struct Volume {
+    pub slices: Axis,
+    pub plane: Window,
+}
+
+impl Volume {
+    /// The output's shape, in NHWC order.
+    pub fn output_dims<const N: usize>(&self, channels: usize) -> [usize; N] {
+        let Window { batch, rows, cols, .. } = self.plane;
+        let mut dims = [self.slices.output; N];
+        dims[0] = batch;
+        dims[N - 3..].copy_from_slice(&[rows.output, cols.output, channels]);
+        dims
+    }
+
+    /// The number of taps in the window.
+    pub fn taps(&self) -> usize {
+        self.plane.area().saturating_mul(self.slices.size)
+    }
+
+    /// As [`Window::sources`].
+    pub fn sources(&self, index: usize) -> impl Iterator<Item = (usize, usize)> {
+        let Self { slices, plane } = self;
+        let pixels = plane.rows.output * plane.cols.output;
+        let (stack, z) = (index / pixels / slices.output, index / pixels % slices.output);
+        let (slice_len, area) =
+            (plane.rows.input * plane.cols.input * plane.channels, plane.area());
+        slices.taps(z).flat_map(move |deep| {
+            let start = (stack * slices.input + slices.source(z, deep)) * slice_len;
+            let within = plane.sources(index % pixels);
+            within.map(move |(offset, tap)| {
+                (start + offset, deep.wrapping_mul(area).wrapping_add(tap))
+            })
+        })
+    }
+
+    /// Fills one row of `patches` for each output pixel from number `first` on, with the first
+    /// `channels` values under each tap. Padding gives zeros.
+    pub fn gather<T: Item>(
+        &self,
+        pool: &Pool,
+        images: &[T],
+        [first, channels]: [usize; 2],
+        patches: &mut [T],
+    ) {
+        let len = self.taps() * channels;
+        pool.for_each_rows(patches, len, len, &|skipped, patches| {
+            for (pixel, patch) in (first + skipped..).zip(patches.chunks_mut(len)) {
+                patch.fill(T::default());
+                self.sources(pixel).for_each(|(offset, tap)| {
+                    copy_row(
+                        &mut patch[tap * channels..][..channels],
+                        &images[offset..][..channels],
+                    );
+                });
+            }
+        });
     }
 }
