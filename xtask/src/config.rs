@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::error::{suggestion, usage};
 use crate::toolchain::{self, Rust};
-use crate::{files, install, notes, version};
+use crate::{abi, files, install, notes, version};
 
 pub(crate) const CONFIG_FILE: &str = "ci/tfci.toml";
 const FORMAT: u32 = 1;
@@ -27,7 +27,8 @@ pub(crate) struct Config {
     pub(crate) secrets: Vec<String>,
     pub(crate) version: version::Config,
     pub(crate) notes: Option<notes::Config>,
-    pub(crate) dist: install::Config,
+    pub(crate) dist: Option<install::Config>,
+    pub(crate) abi: Option<abi::Config>,
     pub(crate) toolchains: IndexMap<String, Toolchain>,
     pub(crate) jobs: IndexMap<String, Job>,
 }

@@ -1,10 +1,13 @@
 //! tfci: build, test and release a native library, the same on a laptop and in CI.
 
+mod abi;
 mod commands;
 mod config;
 mod console;
 mod container;
 mod digest;
+mod dist;
+mod elf;
 mod error;
 mod executor;
 mod files;

@@ -98,8 +98,10 @@ fn defaults() {
     let expected = [
         "lib/libtiny_lib.so",
         "lib/pkgconfig/tiny_lib.pc",
+        "lib/cmake/tiny_lib/tiny_lib-config.cmake",
+        "lib/cmake/tiny_lib/tiny_lib-config-version.cmake",
+        "LICENSE",
         "include/tiny/tiny.h",
-        "share/licenses/tiny_lib/LICENSE",
     ];
     assert_eq!(paths, expected);
     assert!(printed.lines().all(|path| Path::new(path).is_file()));
@@ -117,7 +119,7 @@ fn reinstall() {
     let (old, mut in_use) = (fs::read(&path).unwrap(), fs::File::open(&path).unwrap());
 
     set_answer(&repo, "broken");
-    install(&repo).failure(1, &["cannot find value `broken`", "nothing was installed"]);
+    install(&repo).failure(1, &["cannot find value `broken`", "build failed"]);
     assert_eq!(fs::metadata(&path).unwrap().ino(), in_use.metadata().unwrap().ino());
 
     set_answer(&repo, "43");

@@ -14,7 +14,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{console, install, notes, version};
+use crate::{abi, console, dist, install, notes, version};
 
 /// Build, test and release a native library, the same on a laptop and in CI.
 #[derive(Debug, Parser)]
@@ -55,6 +55,10 @@ enum Command {
     Version(version::Args),
     /// Write, check and draft release notes
     Notes(notes::Args),
+    /// Compare headers, or hold the library to the ABI of its last release
+    Abi(abi::Args),
+    /// Build the release archive, and verify it
+    Dist(dist::Args),
     /// Build the library and lay it out under a prefix
     Install(install::Args),
     /// Print a completion script for a shell
@@ -92,10 +96,9 @@ impl Cli {
                 notes::run(&args, &root, &config.notes.unwrap_or_default(), &config.version)
                     .map(|()| 0)
             }
-            Command::Install(args) => {
-                let Project { root, config } = Project::find()?;
-                install::run(&args, &root, &config.dist, &config.version).map(|()| 0)
-            }
+            Command::Abi(args) => abi::run(&args),
+            Command::Dist(args) => dist::run(&args, &Project::find()?).map(|()| 0),
+            Command::Install(args) => install::run(&args, &Project::find()?).map(|()| 0),
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "tfci", &mut script);

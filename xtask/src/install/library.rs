@@ -1,47 +1,48 @@
 //! The names that a shared library is installed under.
 
-use std::fs::File;
 use std::path::Path;
 
-use anyhow::{Context, Result};
-use object::elf::{DT_SONAME, FileHeader32, FileHeader64};
-use object::read::elf::{Dyn, FileHeader};
-use object::{Endianness, FileKind, ReadCache, ReadRef};
+use anyhow::Result;
 
+use super::file_name;
+use super::tree::{Content, Entry};
+use crate::elf::Dynamic;
 use crate::error::failure;
 
-/// The name that programs linked against `library` will ask the loader for, if it states one.
-pub(super) fn soname(library: &Path) -> Result<Option<String>> {
-    let read = || -> Result<Option<String>> {
-        let data = &ReadCache::new(File::open(library)?);
-        match FileKind::parse(data) {
-            Ok(FileKind::Elf32) => elf_soname::<FileHeader32<Endianness>>(data),
-            Ok(FileKind::Elf64) => elf_soname::<FileHeader64<Endianness>>(data),
-            _ => Ok(None),
+/// The library's file, its links, and the same links under each alias. `name` is as in `-lNAME`.
+pub(super) fn entries(
+    built: &Path,
+    name: &str,
+    version: &str,
+    aliases: &[String],
+) -> Result<Vec<Entry>> {
+    let names = chain(&file_name(built), soname(built)?.as_deref(), version);
+    let mut entries = Vec::new();
+    let mut add_chain = |names: Vec<String>, mut content| {
+        for name in names {
+            entries.push(Entry { path: Path::new("lib").join(&name), content });
+            content = Content::Link(name);
         }
     };
-    let shown = library.display();
-    match read().with_context(|| format!("cannot read the SONAME of {shown}"))? {
+    add_chain(names.clone(), Content::Executable(built.to_owned()));
+    // The loader knows a file by its inode, so all these names give a process one library.
+    for alias in aliases {
+        let aliased = names.iter().filter_map(|it| it.strip_prefix("lib")?.strip_prefix(name));
+        let aliased = aliased.map(|ending| format!("lib{alias}{ending}"));
+        add_chain(aliased.collect(), Content::Link(names[0].clone()));
+    }
+    Ok(entries)
+}
+
+/// The name that programs linked against `library` will ask the loader for, if it states one.
+fn soname(library: &Path) -> Result<Option<String>> {
+    match Dynamic::read(library)?.and_then(|dynamic| dynamic.exports.soname) {
         Some(name) if Path::new(&name).file_name() != Some(name.as_ref()) => Err(failure(
-            format!("the SONAME of {shown} is `{name}`, which is not a file name"),
+            format!("the SONAME of {} is `{name}`, which is not a file name", library.display()),
             "link it with a name such as `-Wl,-soname,libname.so.1`",
         )),
         soname => Ok(soname),
     }
-}
-
-fn elf_soname<'a, Elf: FileHeader>(data: impl ReadRef<'a>) -> Result<Option<String>> {
-    let header = Elf::parse(data)?;
-    let endian = header.endian()?;
-    let sections = header.sections(endian, data)?;
-    let Some((entries, strings)) = sections.dynamic(endian, data)? else { return Ok(None) };
-    let Some(entry) = entries.iter().find(|entry| entry.tag32(endian) == Some(DT_SONAME)) else {
-        return Ok(None);
-    };
-    let strings = sections.strings(endian, data, strings)?;
-    let name = entry.val32(endian).and_then(|offset| strings.get(offset).ok());
-    let name = name.context("it lies outside the string table")?;
-    Ok(Some(str::from_utf8(name)?.to_owned()))
 }
 
 /// The real file's name, then each link, which points at the name before it.

@@ -1,7 +1,9 @@
-//! `tfci install`: builds a C library and lays it out under a prefix.
+//! `tfci install`: builds a C library and lays it out under a prefix, as its archive is laid out.
 
 mod cargo;
+mod cmake;
 mod library;
+mod notices;
 mod pkg_config;
 mod sources;
 mod tree;
@@ -13,25 +15,39 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use serde::Deserialize;
 
-use self::cargo::Built;
-use self::pkg_config::PkgConfig;
+pub(crate) use self::cargo::{BuildOptions, Library};
 use self::sources::Sources;
-use self::tree::{Content, Entry};
-use crate::console;
+pub(crate) use self::sources::{header_paths, headers_in};
+pub(crate) use self::tree::{Content, Entry};
 use crate::error::{failure, usage};
-use crate::version;
+use crate::project::Project;
+use crate::{console, dist, version};
 
 /// The `[dist]` table.
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields, default, rename_all = "kebab-case")]
 pub(crate) struct Config {
     package: Option<String>,
+    features: Vec<String>,
     binaries: Option<Vec<String>>,
     headers: Option<Vec<PathBuf>>,
     licenses: Option<Vec<PathBuf>>,
+    third_party_licenses: Option<String>,
     name: Option<String>,
     description: Option<String>,
     library_version: Option<String>,
+    pub(crate) aliases: Vec<String>,
+    pub(crate) profile: Option<String>,
+    pub(crate) test_program: Option<PathBuf>,
+    pub(crate) symbol_versions: Vec<String>,
+    pub(crate) max_size: Option<dist::Size>,
+    pub(crate) max_glibc: Option<dist::Glibc>,
+}
+
+impl Config {
+    pub(crate) fn of(project: &Project) -> Config {
+        project.config.dist.clone().unwrap_or_default()
+    }
 }
 
 #[derive(Debug, clap::Args)]
@@ -39,63 +55,97 @@ pub(crate) struct Args {
     /// The folder that receives bin/, lib/ and include/
     #[arg(long, value_name = "FOLDER")]
     prefix: PathBuf,
-    /// The Cargo profile to build with
-    #[arg(long, value_name = "NAME", default_value = "release")]
-    profile: String,
+    /// The Cargo profile to build with [default: release]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
 }
 
-pub(crate) fn run(
-    args: &Args,
-    root: &Path,
-    config: &Config,
-    versions: &version::Config,
-) -> Result<()> {
-    // Whatever can be refused is refused before the build, which may take minutes.
-    let selection = cargo::select(root, config)?;
-    let package = &selection.package;
-    let name = config.name.as_deref().unwrap_or(&selection.library_name);
-    let version = match &config.library_version {
-        Some(version) => version.clone(),
-        None => {
-            version::read(root, versions)?.map_or(package.version.to_string(), |it| it.to_string())
-        }
-    };
-    require_word("name", name)?;
-    require_word("library-version", &version)?;
-    let package_folder = package.manifest_path.parent().map_or(root, |it| it.as_std_path());
-    let sources = Sources::find(root, package_folder, name, config)?;
+/// What is known of the tree before the build. Making it refuses whatever can be refused.
+pub(crate) struct Plan {
+    pub(crate) config: Config,
+    pub(crate) library: Library,
+    /// For pkg-config and CMake.
+    pub(crate) name: String,
+    version: String,
+    sources: Sources,
+}
+
+pub(crate) fn run(args: &Args, project: &Project) -> Result<()> {
+    let plan = Plan::new(project)?;
     let prefix = prepare(&args.prefix)?;
-
-    let built = cargo::build(root, &selection, &args.profile)?;
-    let description = config.description.as_deref().or(package.description.as_deref());
-    let pkg_config = PkgConfig {
-        name,
-        description: description.unwrap_or(name),
-        version: &version,
-        library: &selection.library_name,
-    };
-    let mut entries = built_entries(&built, &version)?;
-    entries.push(pkg_config.entry());
-    entries.extend(sources.into_entries());
+    let options = BuildOptions::new(plan.profile(args.profile.as_deref()));
+    let entries = plan.build(&project.root, &options)?;
     tree::install(&entries, &prefix)?;
-
     for entry in &entries {
         console::result(prefix.join(&entry.path).display());
     }
     Ok(())
 }
 
-/// The value of `key` becomes part of a file name and a field of the pkg-config file.
-fn require_word(key: &str, value: &str) -> Result<()> {
+impl Plan {
+    pub(crate) fn new(project: &Project) -> Result<Plan> {
+        let (root, config) = (&project.root, Config::of(project));
+        let library = Library::select(root, &config)?;
+        let name = config.name.clone().unwrap_or_else(|| library.name.clone());
+        let version = match &config.library_version {
+            Some(version) => version.clone(),
+            None => version::read(root, &project.config.version)?
+                .map_or(library.package.version.to_string(), |it| it.to_string()),
+        };
+        require_word("`name` under [dist]", &name)?;
+        require_word("`library-version` under [dist]", &version)?;
+        require_word("`third-party-licenses` under [dist]", notices::file_name(&config))?;
+        for (index, alias) in config.aliases.iter().enumerate() {
+            require_word("one of the `aliases` under [dist]", alias)?;
+            if *alias == library.name || config.aliases[..index].contains(alias) {
+                let cause =
+                    format!("`aliases` under [dist] gives the library the name {alias} twice");
+                return Err(usage(cause, "remove it from the list"));
+            }
+        }
+        let sources = Sources::find(root, &library, &config)?;
+        Ok(Plan { config, library, name, version, sources })
+    }
+
+    pub(crate) fn profile<'a>(&'a self, asked: Option<&'a str>) -> &'a str {
+        asked.or(self.config.profile.as_deref()).unwrap_or("release")
+    }
+
+    /// The library comes before its links and both before the binaries, so that none ever lacks
+    /// its target.
+    pub(crate) fn build(&self, root: &Path, options: &BuildOptions) -> Result<Vec<Entry>> {
+        let Plan { config, library, name, version, sources } = self;
+        let built = library.build(root, options)?;
+        let mut entries =
+            library::entries(&built.library, &library.name, version, &config.aliases)?;
+        let real_file = file_name(&entries[0].path);
+        entries.extend(built.binaries.iter().map(|binary| Entry {
+            path: Path::new("bin").join(file_name(binary)),
+            content: Content::Executable(binary.clone()),
+        }));
+        let description = config.description.as_deref().or(library.package.description.as_deref());
+        entries.push(pkg_config::entry(name, description.unwrap_or(name), version, &library.name));
+        entries.extend(cmake::entries(name, version, &real_file));
+        entries.extend(sources.entries());
+        // A file of the project's own with that name takes the place of the generated one.
+        let notices = notices::entry(&built.dependencies, config)?;
+        entries.extend(notices.filter(|it| !sources.entries().any(|own| own.path == it.path)));
+        Ok(entries)
+    }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+/// The value of `setting` becomes part of a file name and of the pkg-config and CMake files.
+pub(crate) fn require_word(setting: &str, value: &str) -> Result<()> {
     let is_allowed = |c: char| c.is_alphanumeric() || matches!(c, '.' | '-' | '_' | '+');
     if !value.is_empty() && !value.starts_with(['.', '-']) && value.chars().all(is_allowed) {
         return Ok(());
     }
     Err(usage(
-        format!(
-            "`{key}` under [dist] is `{}`, which cannot be part of a file name",
-            value.escape_debug()
-        ),
+        format!("{setting} is `{}`, which cannot be part of a file name", value.escape_debug()),
         "use letters and digits, with `.`, `-`, `_` or `+` between them",
     ))
 }
@@ -117,22 +167,4 @@ fn prepare(prefix: &Path) -> Result<PathBuf> {
         let cause = format!("cannot write to {}: {error}", prefix.display());
         failure(cause, "choose a `--prefix` folder that you may write to")
     })
-}
-
-/// The library before its links and both before the binaries, so that none ever lacks its target.
-fn built_entries(built: &Built, version: &str) -> Result<Vec<Entry>> {
-    let file_name =
-        |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let soname = library::soname(&built.library)?;
-    let mut entries = Vec::new();
-    let mut content = Content::Executable(built.library.clone());
-    for name in library::chain(&file_name(&built.library), soname.as_deref(), version) {
-        entries.push(Entry { path: Path::new("lib").join(&name), content });
-        content = Content::Link(name);
-    }
-    entries.extend(built.binaries.iter().map(|binary| Entry {
-        path: Path::new("bin").join(file_name(binary)),
-        content: Content::Executable(binary.clone()),
-    }));
-    Ok(entries)
 }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
-use super::Config;
 use super::tree::{Content, Entry};
+use super::{Config, Library};
 use crate::console;
 use crate::error::usage;
 
@@ -19,39 +19,22 @@ const LICENSE_NAMES: &[&str] = &["LICENSE", "LICENCE", "COPYING", "NOTICE"];
 pub(super) struct Sources(BTreeMap<PathBuf, PathBuf>);
 
 impl Sources {
-    /// `package` is the library package's folder, and `name` that of the licences' folder.
-    pub(super) fn find(
-        root: &Path,
-        package: &Path,
-        name: &str,
-        config: &Config,
-    ) -> Result<Sources> {
+    pub(super) fn find(root: &Path, library: &Library, config: &Config) -> Result<Sources> {
         let mut sources = Sources::default();
-        for folder in header_folders(root, package, config)? {
-            sources.add_headers(&folder)?;
+        for path in header_paths(root, Some(library), config)? {
+            for (name, header) in headers_in(&path)? {
+                sources.add(Path::new("include").join(name), header)?;
+            }
         }
-        let folder = Path::new("share/licenses").join(name);
-        for license in licenses(root, package, config)? {
-            sources.add(folder.join(license.file_name().unwrap_or_default()), license)?;
+        for license in licenses(root, library.folder(), config)? {
+            sources.add(license.file_name().unwrap_or_default().into(), license)?;
         }
         Ok(sources)
     }
 
-    pub(super) fn into_entries(self) -> impl Iterator<Item = Entry> {
-        self.0.into_iter().map(|(path, source)| Entry { path, content: Content::Data(source) })
-    }
-
-    fn add_headers(&mut self, folder: &Path) -> Result<()> {
-        let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
-        let walk = WalkDir::new(folder).min_depth(1).follow_links(true);
-        for entry in walk.into_iter().filter_entry(is_shown) {
-            let entry = entry.with_context(|| format!("cannot read {}", folder.display()))?;
-            if entry.file_type().is_file() {
-                let path = Path::new("include").join(entry.path().strip_prefix(folder)?);
-                self.add(path, entry.into_path())?;
-            }
-        }
-        Ok(())
+    pub(super) fn entries(&self) -> impl Iterator<Item = Entry> {
+        let sources = self.0.clone().into_iter();
+        sources.map(|(path, source)| Entry { path, content: Content::Data(source) })
     }
 
     fn add(&mut self, path: PathBuf, source: PathBuf) -> Result<()> {
@@ -66,30 +49,55 @@ impl Sources {
     }
 }
 
-fn header_folders(root: &Path, package: &Path, config: &Config) -> Result<Vec<PathBuf>> {
-    if let Some(folders) = &config.headers {
-        return configured(root, folders, "headers", "folder", Path::is_dir);
+/// The public headers: folders, and any single files.
+pub(crate) fn header_paths(
+    root: &Path,
+    library: Option<&Library>,
+    config: &Config,
+) -> Result<Vec<PathBuf>> {
+    if let Some(paths) = &config.headers {
+        return configured(root, paths, "headers", "folder or a file", Path::exists);
     }
-    let found = [package, root].map(|it| it.join("include")).into_iter().find(|it| it.is_dir());
+    let folders = library.map(Library::folder).into_iter().chain([root]);
+    let found = folders.map(|it| it.join("include")).find(|it| it.is_dir());
     if found.is_none() {
         console::warning("there is no include/ folder; name the `headers` under [dist]");
     }
     Ok(Vec::from_iter(found))
 }
 
+/// The file at `path` or the visible ones in it, each after the name that it is included by.
+pub(crate) fn headers_in(path: &Path) -> Result<Vec<(PathBuf, PathBuf)>> {
+    if path.is_file() {
+        return Ok(vec![(path.file_name().unwrap_or_default().into(), path.to_owned())]);
+    }
+    let is_shown = |entry: &DirEntry| !entry.file_name().as_encoded_bytes().starts_with(b".");
+    let mut headers = Vec::new();
+    for entry in
+        WalkDir::new(path).min_depth(1).follow_links(true).into_iter().filter_entry(is_shown)
+    {
+        let entry = entry.with_context(|| format!("cannot read {}", path.display()))?;
+        if entry.file_type().is_file() {
+            headers.push((entry.path().strip_prefix(path)?.to_owned(), entry.into_path()));
+        }
+    }
+    Ok(headers)
+}
+
 fn licenses(root: &Path, package: &Path, config: &Config) -> Result<Vec<PathBuf>> {
     if let Some(files) = &config.licenses {
         return configured(root, files, "licenses", "file", Path::is_file);
     }
+    Ok([package, root].into_iter().map(licenses_in).find(|it| !it.is_empty()).unwrap_or_default())
+}
+
+pub(super) fn licenses_in(folder: &Path) -> Vec<PathBuf> {
     let is_license = |path: &PathBuf| {
         let name = path.file_name().unwrap_or_default().to_string_lossy().to_uppercase();
         path.is_file() && LICENSE_NAMES.iter().any(|known| name.starts_with(known))
     };
-    let found_in = |folder: &Path| -> Vec<PathBuf> {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        entries.map(|entry| entry.path()).filter(is_license).collect()
-    };
-    Ok([package, root].into_iter().map(found_in).find(|it| !it.is_empty()).unwrap_or_default())
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).filter(is_license).collect()
 }
 
 fn configured(

@@ -8,13 +8,13 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use tempfile::{Builder, TempPath};
 
-pub(super) struct Entry {
+pub(crate) struct Entry {
     /// Relative to the prefix.
-    pub(super) path: PathBuf,
-    pub(super) content: Content,
+    pub(crate) path: PathBuf,
+    pub(crate) content: Content,
 }
 
-pub(super) enum Content {
+pub(crate) enum Content {
     Executable(PathBuf),
     Data(PathBuf),
     Text(String),

@@ -3,7 +3,7 @@
 mod header;
 mod manifests;
 mod number;
-mod preprocessor;
+pub(crate) mod preprocessor;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

@@ -27,28 +27,36 @@ impl Token {
     }
 }
 
-/// The tokens after the `#` of one directive.
-pub(super) struct Directive {
-    pub(super) line: usize,
-    pub(super) tokens: Vec<Token>,
+/// The tokens of one line, with its continuations.
+pub(crate) struct Line {
+    pub(crate) line: usize,
+    pub(crate) tokens: Vec<Token>,
 }
 
 /// A `/*` that never ends.
-pub(super) struct OpenComment {
-    pub(super) line: usize,
+pub(crate) struct OpenComment {
+    pub(crate) line: usize,
 }
 
-pub(super) fn directives(source: &[u8]) -> Result<Vec<Directive>, OpenComment> {
+/// The tokens after the `#` of each directive.
+pub(super) fn directives(source: &[u8]) -> Result<Vec<Line>, OpenComment> {
+    let mut lines = lines(source)?;
+    lines.retain_mut(|line| line.tokens.remove(0).is("#"));
+    Ok(lines)
+}
+
+/// Every line that has a token.
+pub(crate) fn lines(source: &[u8]) -> Result<Vec<Line>, OpenComment> {
     let (text, line_starts) = join_lines(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source));
     let line_of = |offset| line_starts.partition_point(|&start| start <= offset);
     let mut lexer = Lexer { text: &text, at: 0, open_comment: None };
     let mut found = Vec::new();
     while lexer.at < text.len() {
-        if lexer.next().is_some_and(|(_, text, _)| text == b"#") {
-            let line = line_of(lexer.at - 1);
-            found.push(Directive { line, tokens: lexer.rest_of_line() });
+        lexer.skip_space();
+        let (line, tokens) = (line_of(lexer.at), lexer.rest_of_line());
+        if !tokens.is_empty() {
+            found.push(Line { line, tokens });
         }
-        while lexer.next().is_some() {}
         lexer.at += 1;
     }
     lexer.open_comment.map_or(Ok(found), |offset| Err(OpenComment { line: line_of(offset) }))

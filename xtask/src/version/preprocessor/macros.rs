@@ -48,7 +48,7 @@ pub(crate) struct Macro {
 
 impl Macro {
     /// Reads what follows `#define`.
-    pub(super) fn parse(tokens: &[Token], place: Place) -> Option<Macro> {
+    pub(crate) fn parse(tokens: &[Token], place: Place) -> Option<Macro> {
         let (name, mut body) = tokens.split_first().filter(|(name, _)| name.kind == Kind::Name)?;
         let (mut parameters, mut variadic) = (None, false);
         if body.first().is_some_and(|open| open.is("(") && !open.spaced) {
@@ -74,11 +74,11 @@ impl Macro {
 pub(crate) struct Macros(BTreeMap<Rc<str>, Rc<Macro>>);
 
 impl Macros {
-    pub(super) fn define(&mut self, definition: Rc<Macro>) {
+    pub(crate) fn define(&mut self, definition: Rc<Macro>) {
         self.0.insert(definition.name.clone(), definition);
     }
 
-    pub(super) fn undefine(&mut self, name: &str) {
+    pub(crate) fn undefine(&mut self, name: &str) {
         self.0.remove(name);
     }
 
@@ -92,8 +92,11 @@ impl Macros {
 
     /// `tokens` with every macro replaced, or `None` if a call is malformed or the result is huge.
     pub(crate) fn expand(&self, tokens: &[Token]) -> Option<Vec<Token>> {
-        let mut expander = Expander { macros: self, active: Vec::new(), bytes: 0 };
-        expander.expand(tokens, 0)
+        self.expand_within(tokens, MAX_EXPANDED_BYTES)
+    }
+
+    pub(crate) fn expand_within(&self, tokens: &[Token], bytes_left: usize) -> Option<Vec<Token>> {
+        Expander { macros: self, active: Vec::new(), bytes_left }.expand(tokens, 0)
     }
 
     /// Adds to `names` every name in `tokens` and, in turn, in the definitions of those.
@@ -118,7 +121,7 @@ struct Expander<'a> {
     macros: &'a Macros,
     /// The macros being replaced, which C does not expand again inside themselves.
     active: Vec<&'a str>,
-    bytes: usize,
+    bytes_left: usize,
 }
 
 impl<'a> Expander<'a> {
@@ -147,8 +150,8 @@ impl<'a> Expander<'a> {
     }
 
     fn spend(&mut self, token: &Token) -> Option<()> {
-        self.bytes += token.text.len();
-        (self.bytes <= MAX_EXPANDED_BYTES).then_some(())
+        self.bytes_left = self.bytes_left.checked_sub(token.text.len())?;
+        Some(())
     }
 
     fn pop(&mut self, pending: &mut Vec<Pending>) -> Option<Token> {

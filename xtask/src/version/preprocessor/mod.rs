@@ -4,7 +4,7 @@
 //! whose outcome the header and its flags do not settle, so that the caller can try them too.
 
 mod evaluate;
-mod lex;
+pub(crate) mod lex;
 mod macros;
 mod parse;
 
@@ -15,9 +15,9 @@ use std::rc::Rc;
 use anyhow::Result;
 
 use self::evaluate::Status;
-pub(super) use self::evaluate::{integer, string};
+pub(crate) use self::evaluate::{integer, string};
 pub(super) use self::lex::{Kind, Token, spell, tokens};
-pub(super) use self::macros::{Macro, Macros, Place};
+pub(crate) use self::macros::{Macro, Macros, Place};
 use self::parse::{Branch, Conditional, Item};
 use crate::error::usage;
 
@@ -186,7 +186,7 @@ impl Pass {
     }
 }
 
-fn define_flag(flag: &str) -> Result<Rc<Macro>> {
+pub(crate) fn define_flag(flag: &str) -> Result<Rc<Macro>> {
     let (name, value) = flag.split_once('=').unwrap_or((flag, "1"));
     let is_name = matches!(&*tokens(name), [_]) || name.ends_with(')');
     Macro::parse(&tokens(&format!("{name} {value}")), Place::Flag)

@@ -8,7 +8,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::lex::{self, Directive, Kind, Token};
+use super::lex::{self, Kind, Line, Token};
 use super::macros::{Macro, Place};
 use crate::error::{failure, usage};
 
@@ -105,10 +105,10 @@ fn starlark_constants(source: &[u8], file: &Rc<Path>) -> Vec<Item> {
     lines.filter_map(constant).map(|definition| Item::Define(definition.into())).collect()
 }
 
-fn tree(directives: Vec<Directive>, file: &Rc<Path>) -> Result<Vec<Item>> {
+fn tree(directives: Vec<Line>, file: &Rc<Path>) -> Result<Vec<Item>> {
     let mut top = Vec::new();
     let mut open: Vec<Conditional> = Vec::new();
-    for Directive { line, tokens } in directives {
+    for Line { line, tokens } in directives {
         let Some((keyword, rest)) = tokens.split_first() else { continue };
         let keyword = &*keyword.text;
         let place = Place::Line(file.clone(), line);
