@@ -7,8 +7,9 @@ use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
 
 pub use runnel_core as core;
 use runnel_core::{NodeId, Port, Registry, Tensor, invalid};
-pub use runnel_exec::{GraphEmitter, ImportOptions, Imported, Source};
-use runnel_proto::{Bytes, RunOptions};
+pub use runnel_exec::{GraphEmitter, ImportOptions, Imported, PartialRun, Source};
+use runnel_proto::Bytes;
+pub use runnel_proto::{RunMetadata, RunOptions};
 
 use crate::{Graph, Result, SavedModel, Session, SessionOptions, wiring};
 
@@ -44,11 +45,63 @@ pub fn run(
     session.inner.run(&session.graph().0, feeds, fetches, targets)
 }
 
-/// Checks that `bytes` are a serialized `RunOptions`.
-pub fn check_run_options(bytes: &[u8]) -> Result<()> {
-    runnel_proto::decode::<RunOptions>(Bytes::copy_from_slice(bytes))
-        .map(drop)
+/// [`run`] with a timeout or a trace. The metadata has step statistics if `trace_level` is set.
+pub fn run_with(
+    session: &Session,
+    feeds: Vec<(Port, Tensor)>,
+    fetches: &[Port],
+    targets: &[NodeId],
+    options: &RunOptions,
+) -> Result<(Vec<Tensor>, RunMetadata)> {
+    session.inner.run_with(&session.graph().0, feeds, fetches, targets, options)
+}
+
+/// Parses a serialized `RunOptions`.
+pub fn run_options(bytes: &[u8]) -> Result<RunOptions> {
+    runnel_proto::decode(Bytes::copy_from_slice(bytes))
         .map_err(|cause| invalid!("the run options are not a valid RunOptions: {cause}"))
+}
+
+/// Serializes what a run reported.
+pub fn encode_metadata(metadata: &RunMetadata) -> Result<Vec<u8>> {
+    let encoded = runnel_proto::Message::try_encode_to_vec(metadata);
+    encoded.map_err(|cause| core::error!(ResourceExhausted, "the trace is too large: {cause}"))
+}
+
+/// Sets up a partial run, which [`advance`] carries out.
+pub fn partial_run(
+    session: &Session,
+    feeds: &[Port],
+    fetches: &[Port],
+    targets: &[NodeId],
+) -> Result<PartialRun> {
+    PartialRun::new(&session.inner, &session.graph().0, feeds, fetches, targets)
+}
+
+/// Gives a partial run of `session` some of its feeds, and takes some of its fetches.
+pub fn advance(
+    session: &Session,
+    run: &mut PartialRun,
+    feeds: Vec<(Port, Tensor)>,
+    fetches: &[Port],
+    targets: &[NodeId],
+) -> Result<Vec<Tensor>> {
+    run.advance(&session.inner, feeds, fetches, targets)
+}
+
+/// The session's devices, in order of preference.
+pub fn devices(session: &Session) -> &[Arc<dyn core::Device>] {
+    &session.inner.runtime().devices
+}
+
+/// Makes the runs in progress, and all later ones, fail with `CANCELLED`.
+pub fn close(session: &Session) {
+    session.inner.close();
+}
+
+/// The options of an empty `ConfigProto`, which does not allow soft placement.
+pub fn tensorflow_defaults() -> SessionOptions {
+    SessionOptions { config: runnel_proto::ConfigProto::default() }
 }
 
 /// [`SavedModel::load`] into the caller's graph, which must be empty and stays so on failure.

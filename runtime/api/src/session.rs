@@ -4,13 +4,20 @@ use runnel_proto::{Bytes, ConfigProto};
 use crate::{Graph, Result, Tensor, wiring};
 
 /// How a [`Session`] runs.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct SessionOptions {
     pub(crate) config: ConfigProto,
 }
 
+impl Default for SessionOptions {
+    fn default() -> Self {
+        Self { config: ConfigProto { allow_soft_placement: true, ..ConfigProto::default() } }
+    }
+}
+
 impl SessionOptions {
-    /// The defaults: as many threads as the process may use.
+    /// The defaults: as many threads as the process may use, no timeout, and a node that names an
+    /// absent device runs on the CPU.
     pub fn new() -> Self {
         Self::default()
     }

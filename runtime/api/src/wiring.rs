@@ -2,13 +2,15 @@
 
 use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
-use std::thread;
+use std::{env, thread};
 
-use runnel_core::{LocalFileSystem, Registry, Result};
+use runnel_core::{CPU, LocalFileSystem, Registry, Result, ensure};
 use runnel_exec::{Inline, Prune, Runtime};
 use runnel_ops::CpuDevice;
 
 use crate::SessionOptions;
+
+const MAX_CPU_DEVICES: usize = 1024;
 
 pub(crate) fn registry() -> Result<Arc<Registry>> {
     static REGISTRY: LazyLock<Result<Arc<Registry>>> = LazyLock::new(|| {
@@ -22,15 +24,26 @@ pub(crate) fn registry() -> Result<Arc<Registry>> {
 }
 
 pub(crate) fn runtime(options: &SessionOptions) -> Result<Runtime> {
-    let threads = match usize::try_from(options.config.intra_op_parallelism_threads) {
-        Ok(threads @ 1..) => threads,
-        _ => thread::available_parallelism().map_or(1, NonZero::get),
-    };
+    let config = &options.config;
+    let cpu_count = config.device_count.get(CPU).map_or(1, |&count| count.max(1)) as usize;
+    ensure!(cpu_count <= MAX_CPU_DEVICES, "device_count allows {MAX_CPU_DEVICES} CPUs at most");
+    let cpu = CpuDevice::new(thread_count(config.intra_op_parallelism_threads));
     let registry = registry()?;
     Ok(Runtime {
-        devices: vec![Arc::new(CpuDevice::new(threads))],
+        devices: (0..cpu_count).map(|ordinal| Arc::new(cpu.numbered(ordinal)) as _).collect(),
         passes: vec![Box::new(Inline::new(registry.clone())), Box::new(Prune(registry.clone()))],
         files: Arc::new(LocalFileSystem),
         registry,
+        soft_placement: config.allow_soft_placement,
+        timeout: runnel_exec::timeout(config.operation_timeout_in_ms),
     })
+}
+
+/// The configured number, or else that of TensorFlow's variable, or else one for each processor.
+fn thread_count(configured: i32) -> usize {
+    let from_environment = || env::var("TF_NUM_INTRAOP_THREADS").ok()?.parse().ok();
+    (usize::try_from(configured).ok().and_then(NonZero::new))
+        .or_else(from_environment)
+        .or_else(|| thread::available_parallelism().ok())
+        .map_or(1, NonZero::get)
 }

@@ -15,7 +15,9 @@
 
 mod boundary;
 mod buffer;
+mod devices;
 mod graph;
+mod partial_run;
 mod session;
 mod status;
 mod tensor;
@@ -24,7 +26,9 @@ mod tstring;
 mod version;
 
 pub use buffer::*;
+pub use devices::*;
 pub use graph::*;
+pub use partial_run::*;
 pub use session::*;
 pub use status::*;
 pub use tensor::*;

@@ -5,15 +5,15 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
-use runnel::internal::core::{Port, error};
+use runnel::internal::RunOptions;
+use runnel::internal::core::{NodeId, Port, Tensor, error};
 use runnel::{Result, Session, SessionOptions, internal};
 
 use crate::boundary::{array, blank_array, c_str, delete, guard, new_handle, required, utf8};
+use crate::partial_run::PartialRuns;
 use crate::{TF_Buffer, TF_Graph, TF_Operation, TF_Output, TF_Status, TF_Tensor};
 
-#[derive(Default)]
 pub struct TF_SessionOptions {
     config: SessionOptions,
     target: String,
@@ -32,28 +32,71 @@ impl TF_SessionOptions {
 }
 
 pub struct TF_Session {
-    inner: Session,
+    pub(crate) inner: Session,
     /// Keeps the operations alive after `TF_DeleteGraph`.
     graph: Arc<TF_Graph>,
-    is_closed: AtomicBool,
+    pub(crate) partial_runs: PartialRuns,
 }
 
 impl TF_Session {
     fn new_handle(inner: Session, graph: Arc<TF_Graph>) -> *mut Self {
-        new_handle(Self { inner, graph, is_closed: AtomicBool::new(false) })
+        new_handle(Self { inner, graph, partial_runs: PartialRuns::default() })
+    }
+
+    /// Reads the array argument called `name`.
+    ///
+    /// # Safety
+    /// `outputs` is null or has `count` items, whose operations are null or live.
+    pub(crate) unsafe fn ports(
+        &self,
+        outputs: *const TF_Output,
+        count: c_int,
+        name: &str,
+    ) -> Result<Vec<Port>> {
+        // SAFETY: the caller vouches for the array and its handles.
+        unsafe {
+            convert(array(outputs, count, name)?, name.trim_end_matches('s'), |output| {
+                self.graph.port(output.oper.as_ref(), output.index)
+            })
+        }
     }
 
     /// # Safety
-    /// The output's operation is null or live.
-    unsafe fn port(&self, output: &TF_Output) -> Result<Port> {
-        // SAFETY: the caller vouches for a non-null pointer.
-        self.graph.port(unsafe { output.oper.as_ref() }, output.index)
+    /// Each array is null or has `count` items, whose handles are null or live.
+    pub(crate) unsafe fn feeds(
+        &self,
+        inputs: *const TF_Output,
+        values: *const *mut TF_Tensor,
+        count: c_int,
+    ) -> Result<Vec<(Port, Tensor)>> {
+        // SAFETY: the caller vouches for the arrays and their handles.
+        unsafe {
+            let values = convert(array(values, count, "input_values")?, "input", |value| {
+                required(value.as_ref(), "input_values[i]")?.to_runtime()
+            })?;
+            Ok(self.ports(inputs, count, "inputs")?.into_iter().zip(values).collect())
+        }
+    }
+
+    /// # Safety
+    /// `targets` is null or has `count` items, which are null or live.
+    pub(crate) unsafe fn targets(
+        &self,
+        targets: *const *const TF_Operation,
+        count: c_int,
+    ) -> Result<Vec<NodeId>> {
+        // SAFETY: the caller vouches for the array and its handles.
+        unsafe {
+            convert(array(targets, count, "targets")?, "target", |target| {
+                self.graph.node_id(required(target.as_ref(), "targets[i]")?)
+            })
+        }
     }
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_NewSessionOptions() -> *mut TF_SessionOptions {
-    new_handle(TF_SessionOptions::default())
+    new_handle(TF_SessionOptions { config: internal::tensorflow_defaults(), target: String::new() })
 }
 
 #[unsafe(no_mangle)]
@@ -104,10 +147,10 @@ pub unsafe extern "C" fn TF_NewSession(
 
 /// # Safety
 /// `run_options` is null or live.
-unsafe fn check_run_options(run_options: *const TF_Buffer) -> Result<()> {
+unsafe fn read_run_options(run_options: *const TF_Buffer) -> Result<RunOptions> {
     // SAFETY: the caller vouches for a non-null pointer.
     let bytes = unsafe { TF_Buffer::contents(run_options, "run_options") }?;
-    bytes.map_or(Ok(()), internal::check_run_options)
+    bytes.map_or_else(|| Ok(RunOptions::default()), internal::run_options)
 }
 
 #[unsafe(no_mangle)]
@@ -127,7 +170,7 @@ pub unsafe extern "C" fn TF_LoadSessionFromSavedModel(
     guard(status, ptr::null_mut(), || {
         // SAFETY: as above, and for each of the tags.
         let (tags, meta_graph_def) = unsafe {
-            check_run_options(run_options)?;
+            read_run_options(run_options)?;
             let tags = array(tags, num_tags, "tags")?.iter().map(|&tag| utf8(c_str(tag), "tag"));
             (tags.collect::<Result<Vec<_>>>()?, meta_graph_def.as_mut())
         };
@@ -149,7 +192,7 @@ pub unsafe extern "C" fn TF_CloseSession(session: *mut TF_Session, status: *mut 
     // SAFETY: the caller vouches for non-null pointers.
     let (session, status) = unsafe { (session.as_ref(), status.as_mut()) };
     guard(status, (), || {
-        required(session, "session")?.is_closed.store(true, Ordering::Relaxed);
+        internal::close(&required(session, "session")?.inner);
         Ok(())
     });
 }
@@ -180,47 +223,43 @@ pub unsafe extern "C" fn TF_SessionRun(
 ) {
     // SAFETY: the caller vouches for non-null pointers.
     let (session, run_metadata, status) =
-        unsafe { (session.as_ref(), run_metadata.as_ref(), status.as_mut()) };
+        unsafe { (session.as_ref(), run_metadata.as_mut(), status.as_mut()) };
     guard(status, (), || {
         // SAFETY: the caller vouches for the room. It comes first, to be blank on any failure.
         let results =
             unsafe { blank_array(output_values, num_outputs, ptr::null_mut(), "output_values") }?;
         let session = required(session, "session")?;
-        if session.is_closed.load(Ordering::Relaxed) {
-            return Err(error!(Cancelled, "the session has been closed"));
-        }
-        // No statistics are gathered, and an empty buffer is an empty `RunMetadata`.
-        run_metadata.map_or(Ok(()), |buffer| buffer.expect_empty("run_metadata"))?;
-
+        run_metadata.iter().try_for_each(|buffer| buffer.expect_empty("run_metadata"))?;
         // SAFETY: the caller vouches for the arrays, and for the handles in them.
-        let (feeds, fetches, targets) = unsafe {
-            check_run_options(run_options)?;
-            let values = array(input_values, num_inputs, "input_values")?;
-            let feeds = convert(array(inputs, num_inputs, "inputs")?, "input", |index, input| {
-                let value = required(values[index].as_ref(), "input_values[i]")?;
-                Ok((session.port(input)?, value.to_runtime()?))
-            })?;
-            let outputs = array(outputs, num_outputs, "outputs")?;
-            let fetches = convert(outputs, "output", |_, output| session.port(output))?;
-            let targets =
-                convert(array(targets, num_targets, "targets")?, "target", |_, target| {
-                    session.graph.node_id(required(target.as_ref(), "targets[i]")?)
-                })?;
-            (feeds, fetches, targets)
+        let (options, feeds, fetches, targets) = unsafe {
+            (
+                read_run_options(run_options)?,
+                session.feeds(inputs, input_values, num_inputs)?,
+                session.ports(outputs, num_outputs, "outputs")?,
+                session.targets(targets, num_targets)?,
+            )
         };
-        let values = internal::run(&session.inner, feeds, &fetches, &targets)?;
-        let values = values.into_iter().map(TF_Tensor::from_runtime).collect::<Result<Vec<_>>>()?;
-        for (result, value) in results.iter_mut().zip(values) {
-            *result = new_handle(value);
+        let (values, metadata) =
+            internal::run_with(&session.inner, feeds, &fetches, &targets, &options)?;
+        if let Some(buffer) = run_metadata.filter(|_| metadata.step_stats.is_set()) {
+            *buffer = TF_Buffer::copy_of(&internal::encode_metadata(&metadata)?)?;
         }
-        Ok(())
+        hand_over(values, results)
     });
 }
 
+/// Gives the caller all of the tensors, or none.
+pub(crate) fn hand_over(values: Vec<Tensor>, results: &mut [*mut TF_Tensor]) -> Result<()> {
+    let values = values.into_iter().map(TF_Tensor::from_runtime).collect::<Result<Vec<_>>>()?;
+    for (result, value) in results.iter_mut().zip(values) {
+        *result = new_handle(value);
+    }
+    Ok(())
+}
+
 /// Converts each item of an array argument. An error says which one is at fault.
-fn convert<T, U>(items: &[T], kind: &str, each: impl Fn(usize, &T) -> Result<U>) -> Result<Vec<U>> {
-    let located = |(index, item)| {
-        each(index, item).map_err(|error| error.context(format_args!("{kind} {index}")))
-    };
+fn convert<T, U>(items: &[T], kind: &str, each: impl Fn(&T) -> Result<U>) -> Result<Vec<U>> {
+    let located =
+        |(index, item)| each(item).map_err(|error| error.context(format_args!("{kind} {index}")));
     items.iter().enumerate().map(located).collect()
 }

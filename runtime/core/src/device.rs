@@ -18,6 +18,11 @@ pub trait Device: Any + Send + Sync {
         0
     }
 
+    /// The full name, as in TensorFlow.
+    fn name(&self) -> String {
+        format!("/job:localhost/replica:0/task:0/device:{}:{}", self.device_type(), self.ordinal())
+    }
+
     /// The queue of a device that has memory of its own. Without one, kernels work on host
     /// memory and have finished when they return.
     fn stream(&self) -> Option<&dyn Stream> {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use runnel_core::{Arg, Attrs, Device, Graph, KernelDef, Node, Result, error};
+use runnel_core::{Arg, Attrs, Device, Graph, KernelDef, Node, Result, error, invalid};
 
 use crate::Runtime;
 
@@ -24,7 +24,7 @@ pub(crate) fn place<'a>(runtime: &'a Runtime, graph: &Graph) -> Result<Vec<Place
     let mut placements = Vec::with_capacity(graph.nodes().len());
     let (mut missing, mut first) = (BTreeSet::new(), None);
     for node in graph.nodes() {
-        match place_node(runtime, node) {
+        match place_node(runtime, node).map_err(|error| error.context(&***node))? {
             Some(placement) => placements.push(placement),
             None => {
                 missing.insert(node.op.name());
@@ -42,21 +42,35 @@ pub(crate) fn place<'a>(runtime: &'a Runtime, graph: &Graph) -> Result<Vec<Place
 }
 
 /// The device that the node asks for if it can run the op, or else the first that can.
-fn place_node<'a>(runtime: &'a Runtime, node: &Node) -> Option<Placement<'a>> {
+fn place_node<'a>(runtime: &'a Runtime, node: &Node) -> Result<Option<Placement<'a>>> {
     let candidates = runtime.devices.iter().enumerate().filter_map(|(index, device)| {
         let kernel = runtime.registry.kernel(&node.op, device.device_type())?;
         Some((!is_requested(&node.device, &**device), Placement { device: index, kernel }))
     });
-    candidates.min_by_key(|(unrequested, _)| *unrequested).map(|(_, placement)| placement)
+    match candidates.min_by_key(|(unrequested, _)| *unrequested) {
+        Some((true, _)) if !runtime.soft_placement => Err(invalid!(
+            "cannot assign a device: it asks for '{}', which is absent or cannot run it; the \
+             devices are {}. Set allow_soft_placement to run it elsewhere",
+            node.device,
+            Vec::from_iter(runtime.devices.iter().map(|device| device.name())).join(", ")
+        )),
+        best => Ok(best.map(|(_, placement)| placement)),
+    }
 }
 
-/// Reads `/job:x/device:GPU:0` and the older `/gpu:0`.
+/// Reads `/job:x/replica:0/task:0/device:GPU:0` and the older `/gpu:0`. Any part may be left out.
 fn is_requested(request: &str, device: &dyn Device) -> bool {
-    request.split('/').any(|part| {
+    let is = |text: &str, number| text == "*" || text.parse() == Ok(number);
+    request.split('/').filter(|part| !part.is_empty()).all(|part| {
         let part = part.strip_prefix("device:").unwrap_or(part);
-        let (device_type, ordinal) = part.split_once(':').unwrap_or((part, "*"));
-        device_type.eq_ignore_ascii_case(device.device_type())
-            && (ordinal == "*" || ordinal.parse() == Ok(device.ordinal()))
+        match part.split_once(':').unwrap_or((part, "*")) {
+            ("job", job) => matches!(job, "localhost" | "*"),
+            ("replica" | "task", number) => is(number, 0),
+            (kind, ordinal) => {
+                (kind == "*" || kind.eq_ignore_ascii_case(device.device_type()))
+                    && is(ordinal, device.ordinal())
+            }
+        }
     })
 }
 

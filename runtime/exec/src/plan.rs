@@ -8,8 +8,11 @@ use runnel_core::{
     Variable, error,
 };
 
+use crate::monitor::Monitor;
 use crate::placement::{Memory, Placement, place};
 use crate::{Runtime, Session};
+
+pub(crate) type Slots = Vec<Option<Tensor>>;
 
 /// A plan never changes, so any number of threads can run it.
 pub(crate) struct Plan {
@@ -22,6 +25,7 @@ pub(crate) struct Plan {
 
 struct Step {
     node: Arc<Node>,
+    input_names: String,
     kernel: Arc<dyn Kernel>,
     device: usize,
     inputs: Vec<Operand>,
@@ -82,6 +86,7 @@ impl Plan {
         let placements = place(session.runtime(), graph)?;
         let mut builder = Builder {
             session,
+            graph,
             slots: vec![vec![]; graph.nodes().len()],
             slot_count: 0,
             steps: vec![],
@@ -110,25 +115,65 @@ impl Plan {
         Ok(Self { slot_count, feed_is_used: is_used, steps, fetches })
     }
 
+    /// Makes every tensor outlast its users, so that steps may run in another order.
+    pub(crate) fn keeping_tensors(mut self) -> Self {
+        let operands = self.steps.iter_mut().flat_map(|step| &mut step.inputs);
+        operands.chain(&mut self.fetches).for_each(|operand| operand.is_last_use = false);
+        self
+    }
+
+    pub(crate) fn empty_slots(&self) -> Slots {
+        vec![None; self.slot_count]
+    }
+
     pub(crate) fn run(
         &self,
-        runtime: &Runtime,
-        environment: &Environment,
+        session: &Session,
+        monitor: &mut Monitor,
         feeds: impl Iterator<Item = Tensor>,
     ) -> Result<Vec<Tensor>> {
         let mut slots = Vec::with_capacity(self.slot_count);
         slots.extend(feeds.zip(&self.feed_is_used).map(|(feed, is_used)| is_used.then_some(feed)));
         slots.resize_with(self.slot_count, || None);
-        let mut inputs = Vec::new();
-        for step in &self.steps {
-            step.run(runtime, environment, &mut slots, &mut inputs)
-                .map_err(|error| error.context(&**step.node))?;
-        }
-        for stream in runtime.devices.iter().filter_map(|device| device.stream()) {
-            stream.synchronize()?;
-        }
-        self.fetches.iter().map(|fetch| fetch.load(&mut slots, runtime)).collect()
+        run_steps(self.steps.iter(), session, monitor, &mut slots)?;
+        self.fetches.iter().map(|fetch| fetch.load(&mut slots, session.runtime())).collect()
     }
+
+    /// Runs the nodes that are `needed`, and returns the fetches at the given positions.
+    pub(crate) fn run_part(
+        &self,
+        session: &Session,
+        monitor: &mut Monitor,
+        slots: &mut Slots,
+        needed: &[bool],
+        fetches: &[usize],
+    ) -> Result<Vec<Tensor>> {
+        let steps = self.steps.iter().filter(|step| needed[step.node.id().0]);
+        run_steps(steps, session, monitor, slots)?;
+        fetches.iter().map(|&index| self.fetches[index].load(slots, session.runtime())).collect()
+    }
+}
+
+fn run_steps<'a>(
+    steps: impl Iterator<Item = &'a Step>,
+    session: &Session,
+    monitor: &mut Monitor,
+    slots: &mut Slots,
+) -> Result<()> {
+    let mut inputs = Vec::new();
+    for step in steps {
+        monitor.check()?;
+        let start = monitor.start();
+        step.run(session.runtime(), session.environment(), slots, &mut inputs)
+            .map_err(|error| error.context(&**step.node))?;
+        if let Some(start) = start {
+            monitor.record(start, &step.node, &step.input_names, step.device);
+        }
+    }
+    for stream in session.runtime().devices.iter().filter_map(|device| device.stream()) {
+        stream.synchronize()?;
+    }
+    monitor.check()
 }
 
 impl Step {
@@ -163,6 +208,7 @@ impl Step {
 
 struct Builder<'a> {
     session: &'a Session,
+    graph: &'a runnel_core::Graph,
     /// For each node, the slot of each output.
     slots: Vec<Vec<Slot>>,
     slot_count: usize,
@@ -203,6 +249,8 @@ impl Builder<'_> {
             .collect();
         self.steps.push(Step {
             node: node.clone(),
+            input_names: Vec::from_iter(node.inputs.iter().map(|it| &*self.graph[it.node].name))
+                .join(", "),
             kernel: self.session.kernel(node, placement)?,
             device: placement.device,
             inputs,

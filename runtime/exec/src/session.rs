@@ -1,13 +1,17 @@
 //! Sessions: the state of a graph's variables and kernels, and a cache of plans.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::time::Duration;
 
 use runnel_core::{
     BoundOp, DType, Device, Environment, FileSystem, Graph, Kernel, KernelSetup, Node, NodeId,
-    Pass, Port, Registry, Resources, Result, Tensor, ensure,
+    Pass, Port, Registry, Resources, Result, Subgraph, Tensor, ensure,
 };
+use runnel_proto::{RunMetadata, RunOptions};
 
+use crate::monitor::Monitor;
 use crate::passes::extract;
 use crate::placement::Placement;
 use crate::plan::Plan;
@@ -23,6 +27,10 @@ pub struct Runtime {
     /// Applied in order to the part of the graph that a run needs.
     pub passes: Vec<Box<dyn Pass>>,
     pub files: Arc<dyn FileSystem>,
+    /// Whether a node may run elsewhere if the device that it names is absent or cannot run it.
+    pub soft_placement: bool,
+    /// How long a run may take, unless its own options say.
+    pub timeout: Option<Duration>,
 }
 
 pub struct Session {
@@ -32,6 +40,7 @@ pub struct Session {
     plans: RwLock<VecDeque<CachedPlan>>,
     /// By node name. These are shared by all plans, so that a random op has one stream.
     stateful_kernels: Mutex<HashMap<String, Vec<StatefulKernel>>>,
+    is_closed: AtomicBool,
 }
 
 struct CachedPlan {
@@ -51,7 +60,8 @@ impl Session {
     pub fn new(runtime: Runtime) -> Self {
         let environment =
             Environment { resources: Resources::default(), files: runtime.files.clone() };
-        Self { runtime, environment, plans: RwLock::default(), stateful_kernels: Mutex::default() }
+        let (plans, stateful_kernels, is_closed) = Default::default();
+        Self { runtime, environment, plans, stateful_kernels, is_closed }
     }
 
     /// Every call must be given the same graph, which may have grown. It is locked only while a
@@ -63,6 +73,18 @@ impl Session {
         fetches: &[Port],
         targets: &[NodeId],
     ) -> Result<Vec<Tensor>> {
+        Ok(self.run_with(graph, feeds, fetches, targets, &RunOptions::default())?.0)
+    }
+
+    /// [`Self::run`] with a timeout or a trace.
+    pub fn run_with(
+        &self,
+        graph: &RwLock<Graph>,
+        feeds: Vec<(Port, Tensor)>,
+        fetches: &[Port],
+        targets: &[NodeId],
+        options: &RunOptions,
+    ) -> Result<(Vec<Tensor>, RunMetadata)> {
         let feed_types = || feeds.iter().map(|(port, value)| (*port, value.dtype()));
         let cached =
             self.plans.read().unwrap_or_else(PoisonError::into_inner).iter().find_map(|cached| {
@@ -75,7 +97,14 @@ impl Session {
             Some(plan) => plan,
             None => self.plan(graph, feed_types().collect(), fetches, targets)?,
         };
-        plan.run(&self.runtime, &self.environment, feeds.into_iter().map(|(_, value)| value))
+        let mut monitor = self.monitor(options);
+        let results = plan.run(self, &mut monitor, feeds.into_iter().map(|(_, value)| value))?;
+        Ok((results, monitor.into_metadata(&self.runtime)))
+    }
+
+    /// Makes the runs in progress, and all later ones, fail with `CANCELLED`.
+    pub fn close(&self) {
+        self.is_closed.store(true, Ordering::Relaxed);
     }
 
     fn plan(
@@ -85,21 +114,7 @@ impl Session {
         fetches: &[Port],
         targets: &[NodeId],
     ) -> Result<Arc<Plan>> {
-        ensure!(!fetches.is_empty() || !targets.is_empty(), "a run needs a fetch or a target");
-        let mut subgraph = {
-            let graph = graph.read().unwrap_or_else(PoisonError::into_inner);
-            let ports = || feeds.iter().map(|(port, _)| port).chain(fetches);
-            let mut nodes = ports().map(|port| &port.node).chain(targets);
-            ensure!(
-                nodes.all(|id| id.0 < graph.nodes().len()),
-                "a node is not in the session's graph"
-            );
-            ports().try_for_each(|port| graph[port.node].port(port.index).map(drop))?;
-            extract(&self.runtime.registry, &graph, &feeds, fetches, targets)?
-        };
-        for pass in &self.runtime.passes {
-            subgraph = pass.run(subgraph)?;
-        }
+        let subgraph = self.subgraph(graph, &feeds, fetches, targets)?;
         let plan = Arc::new(Plan::new(self, &subgraph)?);
 
         let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
@@ -109,7 +124,44 @@ impl Session {
         Ok(plan)
     }
 
-    pub(crate) fn runtime(&self) -> &Runtime {
+    /// The part of the graph that a request needs, after the passes.
+    pub(crate) fn subgraph(
+        &self,
+        graph: &RwLock<Graph>,
+        feeds: &[(Port, DType)],
+        fetches: &[Port],
+        targets: &[NodeId],
+    ) -> Result<Subgraph> {
+        ensure!(!fetches.is_empty() || !targets.is_empty(), "a run needs a fetch or a target");
+        let ports = feeds.iter().map(|(port, _)| port).chain(fetches);
+        let graph = Self::lock_checked(graph, ports, targets)?;
+        let subgraph = extract(&self.runtime.registry, &graph, feeds, fetches, targets)?;
+        drop(graph);
+        self.runtime.passes.iter().try_fold(subgraph, |subgraph, pass| pass.run(subgraph))
+    }
+
+    /// Locks a graph, which must have the given tensors and nodes.
+    pub(crate) fn lock_checked<'a, 'b>(
+        graph: &'a RwLock<Graph>,
+        mut ports: impl Iterator<Item = &'b Port> + Clone,
+        targets: &'b [NodeId],
+    ) -> Result<RwLockReadGuard<'a, Graph>> {
+        let graph = graph.read().unwrap_or_else(PoisonError::into_inner);
+        let mut nodes = ports.clone().map(|port| &port.node).chain(targets);
+        ensure!(nodes.all(|id| id.0 < graph.nodes().len()), "a node is not in the session's graph");
+        ports.try_for_each(|port| graph[port.node].port(port.index).map(drop))?;
+        Ok(graph)
+    }
+
+    pub(crate) fn monitor(&self, options: &RunOptions) -> Monitor<'_> {
+        Monitor::new(&self.runtime, &self.is_closed, options)
+    }
+
+    pub(crate) fn environment(&self) -> &Environment {
+        &self.environment
+    }
+
+    pub fn runtime(&self) -> &Runtime {
         &self.runtime
     }
 

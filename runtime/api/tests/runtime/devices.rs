@@ -86,6 +86,8 @@ fn check(dtype: &str, second_device: &str, expected: &[&str]) {
         devices: vec![accelerator.clone(), Arc::new(CpuDevice::new(1))],
         passes: vec![],
         files: Arc::new(LocalFileSystem),
+        soft_placement: true,
+        timeout: None,
     });
     let results = session.run(&RwLock::new(graph), vec![], &fetches, &[]).unwrap();
     assert_eq!(results[1], results[0].clone().reshape(&[4]).unwrap());

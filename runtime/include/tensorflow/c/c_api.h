@@ -224,7 +224,8 @@ TF_CAPI_EXPORT TF_Session* TF_LoadSessionFromSavedModel(
 /* Feeds `input_values` to `inputs`, computes `outputs`, and runs `targets` for their effects.
  * The caller keeps the input tensors, and owns each tensor written to `output_values`; on failure
  * those are all NULL. `run_options` may be NULL. `run_metadata` may be NULL, or an empty buffer,
- * which stays empty. */
+ * which receives a serialized RunMetadata with step statistics if the options set a trace level.
+ * A run that outlasts its timeout stops between two ops, with TF_DEADLINE_EXCEEDED. */
 TF_CAPI_EXPORT void TF_SessionRun(TF_Session* session, const TF_Buffer* run_options,
                                   const TF_Output* inputs, TF_Tensor* const* input_values,
                                   int num_inputs, const TF_Output* outputs,
@@ -232,7 +233,46 @@ TF_CAPI_EXPORT void TF_SessionRun(TF_Session* session, const TF_Buffer* run_opti
                                   const TF_Operation* const* targets, int num_targets,
                                   TF_Buffer* run_metadata, TF_Status* status);
 
-/* Makes later runs fail with TF_CANCELLED. Closing before deleting is optional. */
+/* Begins a run whose feeds and fetches are spread over calls to TF_SessionPRun; name them all
+ * here. `*handle` receives a string for TF_DeletePRunHandle, or NULL on failure. */
+TF_CAPI_EXPORT void TF_SessionPRunSetup(TF_Session* session, const TF_Output* inputs,
+                                        int num_inputs, const TF_Output* outputs, int num_outputs,
+                                        const TF_Operation* const* targets, int num_targets,
+                                        const char** handle, TF_Status* status);
+
+/* Like TF_SessionRun, but no node runs twice, and each tensor is fed or fetched once. The call
+ * that leaves nothing to feed or fetch runs the remaining targets and ends the run. */
+TF_CAPI_EXPORT void TF_SessionPRun(TF_Session* session, const char* handle, const TF_Output* inputs,
+                                   TF_Tensor* const* input_values, int num_inputs,
+                                   const TF_Output* outputs, TF_Tensor** output_values,
+                                   int num_outputs, const TF_Operation* const* targets,
+                                   int num_targets, TF_Status* status);
+
+/* Frees the string. An unfinished run keeps its tensors until the session is deleted. */
+TF_CAPI_EXPORT void TF_DeletePRunHandle(const char* handle);
+
+/* A session's devices. The list owns the strings that it returns, and outlives the session. */
+typedef struct TF_DeviceList TF_DeviceList;
+
+TF_CAPI_EXPORT TF_DeviceList* TF_SessionListDevices(TF_Session* session, TF_Status* status);
+TF_CAPI_EXPORT void TF_DeleteDeviceList(TF_DeviceList* list);
+TF_CAPI_EXPORT int TF_DeviceListCount(const TF_DeviceList* list);
+
+/* Such as "/job:localhost/replica:0/task:0/device:CPU:0", and "CPU". NULL for a bad index. */
+TF_CAPI_EXPORT const char* TF_DeviceListName(const TF_DeviceList* list, int index,
+                                             TF_Status* status);
+TF_CAPI_EXPORT const char* TF_DeviceListType(const TF_DeviceList* list, int index,
+                                             TF_Status* status);
+
+/* TensorFlow's nominal figure for a CPU, which limits nothing. -1 for a bad index. */
+TF_CAPI_EXPORT int64_t TF_DeviceListMemoryBytes(const TF_DeviceList* list, int index,
+                                                TF_Status* status);
+
+/* A random number that stays the same for as long as the device lives. 0 for a bad index. */
+TF_CAPI_EXPORT uint64_t TF_DeviceListIncarnation(const TF_DeviceList* list, int index,
+                                                 TF_Status* status);
+
+/* Makes current and later runs fail with TF_CANCELLED. Closing before deleting is optional. */
 TF_CAPI_EXPORT void TF_CloseSession(TF_Session* session, TF_Status* status);
 
 /* No run may be in progress. Tensors that the session returned stay valid. */

@@ -6036,6 +6036,590 @@ impl ::buffa::ExtensionSet for RunOptions {
         &mut self.__buffa_unknown_fields
     }
 }
+#[derive(Clone, PartialEq, Default)]
+pub struct RunMetadata {
+    /// Field 1: `step_stats`
+    pub step_stats: ::buffa::MessageField<StepStats, ::buffa::Inline<StepStats>>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for RunMetadata {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("RunMetadata").field("step_stats", &self.step_stats).finish()
+    }
+}
+impl RunMetadata {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.RunMetadata";
+}
+::buffa::impl_default_instance!(RunMetadata);
+impl ::buffa::MessageName for RunMetadata {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "RunMetadata";
+    const FULL_NAME: &'static str = "tensorflow.RunMetadata";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.RunMetadata";
+}
+impl ::buffa::Message for RunMetadata {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if self.step_stats.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.step_stats.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if self.step_stats.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                1u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.step_stats.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.step_stats.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.step_stats = ::buffa::MessageField::none();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for RunMetadata {
+    const PROTO_FQN: &'static str = "tensorflow.RunMetadata";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct StepStats {
+    /// Field 1: `dev_stats`
+    pub dev_stats: ::buffa::alloc::vec::Vec<DeviceStepStats>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for StepStats {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("StepStats").field("dev_stats", &self.dev_stats).finish()
+    }
+}
+impl StepStats {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.StepStats";
+}
+::buffa::impl_default_instance!(StepStats);
+impl ::buffa::MessageName for StepStats {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "StepStats";
+    const FULL_NAME: &'static str = "tensorflow.StepStats";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.StepStats";
+}
+impl ::buffa::Message for StepStats {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        for v in &self.dev_stats {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        for v in &self.dev_stats {
+            ::buffa::types::put_len_delimited_header(
+                1u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.dev_stats.push(elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.dev_stats.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for StepStats {
+    const PROTO_FQN: &'static str = "tensorflow.StepStats";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct DeviceStepStats {
+    /// Field 1: `device`
+    pub device: ::buffa::alloc::string::String,
+    /// Field 2: `node_stats`
+    pub node_stats: ::buffa::alloc::vec::Vec<NodeExecStats>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for DeviceStepStats {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("DeviceStepStats")
+            .field("device", &self.device)
+            .field("node_stats", &self.node_stats)
+            .finish()
+    }
+}
+impl DeviceStepStats {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.DeviceStepStats";
+}
+::buffa::impl_default_instance!(DeviceStepStats);
+impl ::buffa::MessageName for DeviceStepStats {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "DeviceStepStats";
+    const FULL_NAME: &'static str = "tensorflow.DeviceStepStats";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.DeviceStepStats";
+}
+impl ::buffa::Message for DeviceStepStats {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if !self.device.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.device) as u64;
+        }
+        for v in &self.node_stats {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if !self.device.is_empty() {
+            ::buffa::types::put_string_field(1u32, &self.device, buf);
+        }
+        for v in &self.node_stats {
+            ::buffa::types::put_len_delimited_header(
+                2u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.device, buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.node_stats.push(elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.device.clear();
+        self.node_stats.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for DeviceStepStats {
+    const PROTO_FQN: &'static str = "tensorflow.DeviceStepStats";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+/// One run of one node. Starts count from the Unix epoch, and `rel` times from the start.
+#[derive(Clone, PartialEq, Default)]
+pub struct NodeExecStats {
+    /// Field 1: `node_name`
+    pub node_name: ::buffa::alloc::string::String,
+    /// Field 2: `all_start_micros`
+    pub all_start_micros: i64,
+    /// Field 4: `op_end_rel_micros`
+    pub op_end_rel_micros: i64,
+    /// Field 5: `all_end_rel_micros`
+    pub all_end_rel_micros: i64,
+    /// `name = Op(inputs)`
+    ///
+    /// Field 8: `timeline_label`
+    pub timeline_label: ::buffa::alloc::string::String,
+    /// Field 13: `all_start_nanos`
+    pub all_start_nanos: i64,
+    /// Field 15: `op_end_rel_nanos`
+    pub op_end_rel_nanos: i64,
+    /// Field 16: `all_end_rel_nanos`
+    pub all_end_rel_nanos: i64,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for NodeExecStats {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("NodeExecStats")
+            .field("node_name", &self.node_name)
+            .field("all_start_micros", &self.all_start_micros)
+            .field("op_end_rel_micros", &self.op_end_rel_micros)
+            .field("all_end_rel_micros", &self.all_end_rel_micros)
+            .field("timeline_label", &self.timeline_label)
+            .field("all_start_nanos", &self.all_start_nanos)
+            .field("op_end_rel_nanos", &self.op_end_rel_nanos)
+            .field("all_end_rel_nanos", &self.all_end_rel_nanos)
+            .finish()
+    }
+}
+impl NodeExecStats {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.NodeExecStats";
+}
+::buffa::impl_default_instance!(NodeExecStats);
+impl ::buffa::MessageName for NodeExecStats {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "NodeExecStats";
+    const FULL_NAME: &'static str = "tensorflow.NodeExecStats";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.NodeExecStats";
+}
+impl ::buffa::Message for NodeExecStats {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if !self.node_name.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.node_name) as u64;
+        }
+        if self.all_start_micros != 0i64 {
+            size
+                += 1u64
+                    + ::buffa::types::int64_encoded_len(self.all_start_micros) as u64;
+        }
+        if self.op_end_rel_micros != 0i64 {
+            size
+                += 1u64
+                    + ::buffa::types::int64_encoded_len(self.op_end_rel_micros) as u64;
+        }
+        if self.all_end_rel_micros != 0i64 {
+            size
+                += 1u64
+                    + ::buffa::types::int64_encoded_len(self.all_end_rel_micros) as u64;
+        }
+        if !self.timeline_label.is_empty() {
+            size
+                += 1u64
+                    + ::buffa::types::string_encoded_len(&self.timeline_label) as u64;
+        }
+        if self.all_start_nanos != 0i64 {
+            size
+                += 1u64 + ::buffa::types::int64_encoded_len(self.all_start_nanos) as u64;
+        }
+        if self.op_end_rel_nanos != 0i64 {
+            size
+                += 1u64
+                    + ::buffa::types::int64_encoded_len(self.op_end_rel_nanos) as u64;
+        }
+        if self.all_end_rel_nanos != 0i64 {
+            size
+                += 2u64
+                    + ::buffa::types::int64_encoded_len(self.all_end_rel_nanos) as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        _cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if !self.node_name.is_empty() {
+            ::buffa::types::put_string_field(1u32, &self.node_name, buf);
+        }
+        if self.all_start_micros != 0i64 {
+            ::buffa::types::put_int64_field(2u32, self.all_start_micros, buf);
+        }
+        if self.op_end_rel_micros != 0i64 {
+            ::buffa::types::put_int64_field(4u32, self.op_end_rel_micros, buf);
+        }
+        if self.all_end_rel_micros != 0i64 {
+            ::buffa::types::put_int64_field(5u32, self.all_end_rel_micros, buf);
+        }
+        if !self.timeline_label.is_empty() {
+            ::buffa::types::put_string_field(8u32, &self.timeline_label, buf);
+        }
+        if self.all_start_nanos != 0i64 {
+            ::buffa::types::put_int64_field(13u32, self.all_start_nanos, buf);
+        }
+        if self.op_end_rel_nanos != 0i64 {
+            ::buffa::types::put_int64_field(15u32, self.op_end_rel_nanos, buf);
+        }
+        if self.all_end_rel_nanos != 0i64 {
+            ::buffa::types::put_int64_field(16u32, self.all_end_rel_nanos, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.node_name, buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.all_start_micros = ::buffa::types::decode_int64(buf)?;
+            }
+            4u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.op_end_rel_micros = ::buffa::types::decode_int64(buf)?;
+            }
+            5u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.all_end_rel_micros = ::buffa::types::decode_int64(buf)?;
+            }
+            8u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.timeline_label, buf)?;
+            }
+            13u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.all_start_nanos = ::buffa::types::decode_int64(buf)?;
+            }
+            15u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.op_end_rel_nanos = ::buffa::types::decode_int64(buf)?;
+            }
+            16u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.all_end_rel_nanos = ::buffa::types::decode_int64(buf)?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.node_name.clear();
+        self.all_start_micros = 0i64;
+        self.op_end_rel_micros = 0i64;
+        self.all_end_rel_micros = 0i64;
+        self.timeline_label.clear();
+        self.all_start_nanos = 0i64;
+        self.op_end_rel_nanos = 0i64;
+        self.all_end_rel_nanos = 0i64;
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for NodeExecStats {
+    const PROTO_FQN: &'static str = "tensorflow.NodeExecStats";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
 #[allow(
     non_camel_case_types,
     dead_code,
