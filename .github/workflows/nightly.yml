@@ -12,5 +12,5 @@ jobs:
   pipeline:
     uses: ./.github/workflows/pipeline.yml
     with:
-      jobs: archive other-projects bench-tfci bench-notes bench-gemm
+      jobs: generated archive other-projects bench-tfci bench-notes bench-gemm
       presets: linux_x86,nightly
