@@ -50,6 +50,15 @@ impl Variable {
         self.lock().is_some()
     }
 
+    pub fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// Frees the value, and returns whether there was one.
+    pub fn clear(&self) -> bool {
+        self.lock().take().is_some()
+    }
+
     /// The value, which must be of type `dtype`.
     pub fn read(&self, dtype: DType) -> Result<Tensor> {
         self.expect_dtype(dtype)?;

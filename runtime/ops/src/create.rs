@@ -5,9 +5,11 @@ use runnel_core::{
     ShapeContext, Tensor, TensorAttr, ensure, invalid,
 };
 
+use crate::support::build::tabulate;
+use crate::support::operands::Operands;
 use crate::support::{CpuContext, Number, Real, broadcast_to, narrow, same_shape, widen};
 
-pub(crate) const OPS: &[Op] = &[CONST, FILL, ZEROS_LIKE, ONES_LIKE, RANGE];
+pub(crate) const OPS: &[Op] = &[CONST, FILL, ZEROS_LIKE, ONES_LIKE, RANGE, LIN_SPACE];
 
 const CONST: Op = Op::new("Const")
     .outputs(&["output: dtype"])
@@ -149,4 +151,32 @@ fn range_len(bounds: &[Tensor]) -> Result<usize> {
     }?;
     let len = isize::try_from(len).map_err(|_| invalid!("the range is too long"))?;
     Ok(len.unsigned_abs())
+}
+
+const LIN_SPACE: Op = Op::new("LinSpace")
+    .inputs(&["start: T", "stop: T", "num: Tidx"])
+    .outputs(&["output: T"])
+    .attrs(&["T: {half, bfloat16, float, double}", "Tidx: {int32, int64} = int32"])
+    .shape(|cx| cx.set_output(0, [point_count(cx)?]))
+    .cpu(kernels!(lin_space for floats))
+    .no_gradient();
+
+fn point_count(cx: &dyn Operands) -> Result<Option<usize>> {
+    cx.ranked(0, 0, "start")?;
+    cx.ranked(1, 0, "stop")?;
+    let count = cx.size(2, "num")?;
+    ensure!(count != Some(0), "num must be positive");
+    Ok(count)
+}
+
+fn lin_space<T: Number>(cx: &mut KernelContext) -> Result<()> {
+    let last = point_count(cx)?.map_or(0, |count| count - 1);
+    let (start, stop): (T, T) = (cx.input(0).to_scalar()?, cx.input(1).to_scalar()?);
+    let step = (stop - start) / T::from_f64(last as f64);
+    let point = |at| match at {
+        0 => Ok(start),
+        _ if at == last => Ok(stop),
+        _ => Ok(start + step * T::from_f64(at as f64)),
+    };
+    cx.set_output(0, tabulate(&[last + 1], point)?)
 }

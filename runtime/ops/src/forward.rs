@@ -2,7 +2,7 @@
 
 use runnel_core::{
     ByteString, DType, KernelContext, Op, PartialShape, Result, ShapeContext, Tensor, ensure,
-    invalid,
+    error, invalid,
 };
 
 use crate::support::gradient::pass_through;
@@ -13,6 +13,9 @@ pub(crate) const OPS: &[Op] = &[
     IDENTITY,
     IDENTITY.renamed("IdentityN").attrs(&["T: list(type) >= 1"]),
     IDENTITY.renamed("StopGradient").no_gradient(),
+    IDENTITY.renamed("Snapshot"),
+    PREVENT_GRADIENT,
+    CHECK_NUMERICS,
     PLACEHOLDER,
     PLACEHOLDER_WITH_DEFAULT,
     ENSURE_SHAPE,
@@ -36,6 +39,40 @@ pub(crate) fn forward(cx: &mut KernelContext) -> Result<()> {
         cx.set_output(index, input)?;
     }
     Ok(())
+}
+
+const PREVENT_GRADIENT: Op = IDENTITY
+    .renamed("PreventGradient")
+    .attrs(&["T: type", "message: string = ''"])
+    .gradient(|_, call| {
+        let reason = String::from_utf8_lossy(call.attr("message")?);
+        Err(error!(NotFound, "the graph forbids a gradient here: {reason}"))
+    });
+
+const CHECK_NUMERICS: Op = IDENTITY
+    .renamed("CheckNumerics")
+    .inputs(&["tensor: T"])
+    .attrs(&["T: {half, bfloat16, float, double}", "message: string"])
+    .stateful()
+    .cpu(check_numerics)
+    .gradient(|emit, call| {
+        let message = [("message", "the gradient of a checked tensor".into())];
+        Ok([Some(emit.op_with("CheckNumerics", call.upstream, &message)?)].into())
+    });
+
+fn check_numerics(cx: &mut KernelContext) -> Result<()> {
+    let values = widen(cx.input(0).clone())?;
+    let (has_inf, has_nan) = dispatch!(values.dtype(), T in floats => {
+        let values = values.as_slice::<T>()?;
+        Ok((values.iter().any(|x| x.is_infinite()), values.iter().any(|x| x.is_nan())))
+    })?;
+    let found = match (has_inf, has_nan) {
+        (false, false) => return forward(cx),
+        (true, false) => "Inf",
+        (false, true) => "NaN",
+        (true, true) => "Inf and NaN",
+    };
+    Err(invalid!("{}: the tensor has {found} values", String::from_utf8_lossy(cx.attr("message")?)))
 }
 
 const PLACEHOLDER: Op = Op::new("Placeholder")

@@ -15,11 +15,18 @@ mod layout;
 mod linalg;
 mod nn;
 mod optimisers;
+mod parsing;
 mod pool;
 mod random;
 mod reduce;
+mod scatter;
+mod search;
+mod segment;
 mod shape;
 mod slices;
+mod sparse;
+mod strings;
+mod tables;
 mod unary;
 mod variables;
 
@@ -38,11 +45,18 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     linalg::OPS,
     nn::OPS,
     optimisers::OPS,
+    parsing::OPS,
     pool::OPS,
     random::OPS,
     reduce::OPS,
+    scatter::OPS,
+    search::OPS,
+    segment::OPS,
     shape::OPS,
     slices::OPS,
+    sparse::OPS,
+    strings::OPS,
+    tables::OPS,
     unary::OPS,
     variables::OPS,
 ];

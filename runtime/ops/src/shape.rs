@@ -17,6 +17,7 @@ pub(crate) const OPS: &[Op] = &[
     EXPAND_DIMS,
     SQUEEZE,
     BROADCAST_TO,
+    BROADCAST_ARGS,
     BROADCAST_GRADIENT_ARGS,
 ];
 
@@ -181,6 +182,18 @@ fn shape_in(sizes: &Tensor) -> Result<Shape> {
     sizes.dims::<1>("the shape")?;
     Shape::from_signed(&sizes.to_ints()?)
 }
+
+const BROADCAST_ARGS: Op = BROADCAST_GRADIENT_ARGS
+    .renamed("BroadcastArgs")
+    .outputs(&["r0: T"])
+    .shape(|cx| {
+        let (a, b) = (cx.input(0).with_rank(1)?.dim(0), cx.input(1).with_rank(1)?.dim(0));
+        cx.set_output(0, [a.zip(b).map(|(a, b)| a.max(b))])
+    })
+    .cpu(|cx| {
+        let shape = shape_in(cx.input(0))?.broadcast(&shape_in(cx.input(1))?)?;
+        cx.set_output(0, sizes(&shape, cx.output_dtype(0))?)
+    });
 
 const BROADCAST_GRADIENT_ARGS: Op = Op::new("BroadcastGradientArgs")
     .inputs(&["s0: T", "s1: T"])

@@ -5,12 +5,14 @@ use std::sync::Arc;
 
 use runnel_core::{
     Attrs, DType, Facts, Kernel, KernelContext, KernelSetup, Op, PartialShape, Result,
-    ShapeContext, Tensor, Variable, ensure,
+    ShapeContext, Tensor, Variable, ensure, error,
 };
 
 use crate::forward::{declared_shape, forward};
+use crate::support::build::counts;
 use crate::support::gradient::pass_through;
 use crate::support::{Number, narrow, scalar_shape, widen};
+use crate::tables::Table;
 
 pub(crate) const OPS: &[Op] = &[
     VAR_HANDLE,
@@ -24,6 +26,10 @@ pub(crate) const OPS: &[Op] = &[
     VARIABLE,
     ASSIGN,
     ASSIGN_ADD,
+    ASSIGN_ADD.renamed("AssignSub").cpu(assign_sub),
+    IS_VARIABLE_INITIALIZED,
+    VARIABLE_SHAPE,
+    DESTROY_RESOURCE,
 ];
 
 /// The `shared_name` with which TensorFlow asks for a new variable on every run.
@@ -107,6 +113,17 @@ pub(crate) fn variable<'a>(cx: &'a KernelContext) -> Result<&'a Variable> {
     cx.input(0).to_resource()
 }
 
+/// Like [`variable`], for the ops in which TensorFlow calls a handle with no value `NOT_FOUND`.
+pub(crate) fn created_variable<'a>(cx: &'a KernelContext) -> Result<&'a Variable> {
+    let variable = variable(cx)?;
+    match variable.read(variable.dtype()) {
+        Err(cause) if !cx.op().input_types()[0].is_ref => {
+            Err(error!(NotFound, "{}", cause.message()))
+        }
+        _ => Ok(variable),
+    }
+}
+
 const READ_VARIABLE: Op = Op::new("ReadVariableOp")
     .inputs(&["resource: resource"])
     .outputs(&["value: dtype"])
@@ -121,8 +138,47 @@ const VAR_IS_INITIALIZED: Op = Op::new("VarIsInitializedOp")
     .outputs(&["is_initialized: bool"])
     .stateful()
     .shape(scalar_shape)
-    .cpu(|cx| cx.set_output(0, Tensor::scalar(variable(cx).is_ok_and(Variable::is_initialized))?))
+    .cpu(is_initialized)
     .no_gradient();
+
+const IS_VARIABLE_INITIALIZED: Op = Op::new("IsVariableInitialized")
+    .inputs(&["ref: Ref(dtype)"])
+    .outputs(&["is_initialized: bool"])
+    .attrs(&["dtype: type"])
+    .shape(scalar_shape)
+    .cpu(is_initialized)
+    .no_gradient();
+
+fn is_initialized(cx: &mut KernelContext) -> Result<()> {
+    cx.set_output(0, Tensor::scalar(variable(cx).is_ok_and(Variable::is_initialized))?)
+}
+
+const VARIABLE_SHAPE: Op = Op::new("VariableShape")
+    .inputs(&["input: resource"])
+    .outputs(&["output: out_type"])
+    .attrs(&["out_type: {int32, int64} = int32"])
+    .stateful()
+    .shape(|cx| cx.set_output(0, [cx.input_facts(0).handle_shape.rank()]))
+    .cpu(|cx| {
+        let value = created_variable(cx).and_then(|variable| variable.read(variable.dtype()))?;
+        cx.set_output(0, counts(cx.output_dtype(0), &[value.rank()], value.shape())?)
+    })
+    .no_gradient();
+
+const DESTROY_RESOURCE: Op = Op::new("DestroyResourceOp")
+    .inputs(&["resource: resource"])
+    .attrs(&["ignore_lookup_error: bool = true"])
+    .stateful()
+    .cpu(|cx| {
+        if let Ok(table) = cx.input(0).to_resource::<Table>() {
+            table.clear();
+        } else if !variable(cx).is_ok_and(Variable::clear)
+            && !cx.attr::<bool>("ignore_lookup_error")?
+        {
+            return Err(error!(NotFound, "there is no resource to destroy"));
+        }
+        Ok(())
+    });
 
 // Reads never copy here, so there is nothing to disable.
 const DISABLE_COPY_ON_READ: Op = Op::new("DisableCopyOnRead")
@@ -163,12 +219,7 @@ fn assign(cx: &mut KernelContext, keep_shape: bool) -> Result<()> {
 const ASSIGN_ADD_VARIABLE: Op =
     ASSIGN_VARIABLE.renamed("AssignAddVariableOp").attrs(&["dtype: type"]).cpu(assign_add);
 
-const ASSIGN_SUB_VARIABLE: Op = ASSIGN_ADD_VARIABLE.renamed("AssignSubVariableOp").cpu(|cx| {
-    update(
-        cx,
-        |value, by| dispatch!(value.dtype(), T in numbers => combine(value, &by[0], T::minus)),
-    )
-});
+const ASSIGN_SUB_VARIABLE: Op = ASSIGN_ADD_VARIABLE.renamed("AssignSubVariableOp").cpu(assign_sub);
 
 const ASSIGN_ADD: Op = ASSIGN
     .renamed("AssignAdd")
@@ -180,6 +231,13 @@ fn assign_add(cx: &mut KernelContext) -> Result<()> {
     update(
         cx,
         |value, by| dispatch!(value.dtype(), T in numbers => combine(value, &by[0], T::plus)),
+    )
+}
+
+fn assign_sub(cx: &mut KernelContext) -> Result<()> {
+    update(
+        cx,
+        |value, by| dispatch!(value.dtype(), T in numbers => combine(value, &by[0], T::minus)),
     )
 }
 

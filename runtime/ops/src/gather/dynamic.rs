@@ -12,7 +12,7 @@ use crate::support::movement::{put_rows, take_rows};
 use crate::support::operands::{Operands, exact};
 
 /// The shape of the part of `data` that goes with each element of `indices`.
-fn row_shape(data: &PartialShape, indices: &PartialShape) -> Result<PartialShape> {
+pub(crate) fn row_shape(data: &PartialShape, indices: &PartialShape) -> Result<PartialShape> {
     let (Some(dims), Some(rank)) = (data.dims(), indices.rank()) else {
         return Ok(PartialShape::UNKNOWN);
     };
@@ -24,7 +24,7 @@ fn row_shape(data: &PartialShape, indices: &PartialShape) -> Result<PartialShape
     Ok(dims[rank..].to_vec().into())
 }
 
-fn rows_of(count: Option<usize>, row: &PartialShape) -> PartialShape {
+pub(crate) fn rows_of(count: Option<usize>, row: &PartialShape) -> PartialShape {
     row.dims().map_or(PartialShape::UNKNOWN, |dims| [&[count], dims].concat().into())
 }
 

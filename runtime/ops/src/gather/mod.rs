@@ -5,6 +5,7 @@ mod coordinates;
 mod dynamic;
 mod one_hot;
 
+pub(crate) use dynamic::{row_shape, rows_of};
 use runnel_core::{Op, Result, Tensor, invalid};
 
 pub(crate) const OPS: &[Op] = &[
@@ -22,7 +23,7 @@ pub(crate) const OPS: &[Op] = &[
 ];
 
 /// The elements of `indices`, which must all be below `limit`.
-fn indices_below(indices: &Tensor, limit: usize) -> Result<Vec<usize>> {
+pub(crate) fn indices_below(indices: &Tensor, limit: usize) -> Result<Vec<usize>> {
     let check = |(position, index): (usize, i64)| {
         let inside = usize::try_from(index).ok().filter(|&index| index < limit);
         inside.ok_or_else(|| invalid!("index {index}, at {position}, is not in [0, {limit})"))

@@ -23,6 +23,18 @@ pub fn shape_as(emit: &mut dyn Emit, value: Value, like: Value) -> Result<Value>
     emit.op_with("Shape", &[value], &[("out_type", emit.dtype(like).into())])
 }
 
+/// The rows of `value` that `indices` name.
+pub fn gather(emit: &mut dyn Emit, value: Value, indices: Value) -> Result<Value> {
+    let axis = int32(emit, 0)?;
+    emit.op("GatherV2", &[value, indices, axis])
+}
+
+/// The number of rows of `value`, as an int32 scalar.
+pub fn first_size(emit: &mut dyn Emit, value: Value) -> Result<Value> {
+    let (shape, first) = (emit.op("Shape", &[value])?, int32(emit, 0)?);
+    gather(emit, shape, first)
+}
+
 /// An axis of `value` as an int32 scalar that counts from the start.
 pub fn forward_axis(emit: &mut dyn Emit, axis: Value, value: Value) -> Result<Value> {
     let axis = cast(emit, axis, DType::I32)?;

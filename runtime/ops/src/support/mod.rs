@@ -2,6 +2,8 @@
 
 #[macro_use]
 mod dispatch;
+pub mod accumulate;
+pub mod build;
 pub mod complex;
 mod device;
 pub mod gradient;

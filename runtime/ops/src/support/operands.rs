@@ -24,6 +24,11 @@ pub trait Operands {
         Ok(self.ints(index).map(|values| values[0]))
     }
 
+    /// Like [`Self::scalar`], for a value that must not be negative.
+    fn size(&self, index: usize, what: &str) -> Result<Dim> {
+        self.scalar(index, what)?.map(|value| Ok(non_negative(&[value], what)?[0])).transpose()
+    }
+
     /// The length of an input that must be a vector.
     fn length(&self, index: usize, what: &str) -> Result<Dim> {
         Ok(self.ranked(index, 1, what)?.dim(0))
