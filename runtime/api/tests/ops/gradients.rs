@@ -9,6 +9,8 @@ fn forwarding() {
     let any_shape = [("shape", PartialShape::UNKNOWN.into())];
     check("Identity", &[x(&[2, 3])]);
     check("IdentityN", &[x(&[2]), int(1), x(&[])]);
+    check("Snapshot", &[x(&[2])]);
+    check_with("CheckNumerics", &[x(&[2])], &[("message", "x".into())]);
     check_with("EnsureShape", &[x(&[2])], &any_shape);
     check_with("PlaceholderWithDefault", &[x(&[2])], &any_shape);
 }

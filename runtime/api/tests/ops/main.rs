@@ -8,3 +8,4 @@ mod maths_gradients;
 mod movement_gradients;
 mod schemas;
 mod shapes;
+mod sparse_gradients;
