@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 use std::fs::{self, File};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::abi::{Headers, Request};
 use crate::elf::Exports;
-use crate::error::failure;
+use crate::error::{failure, usage};
 use crate::install::Plan;
 use crate::{console, interrupt};
 
@@ -18,6 +18,7 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// These would let the compiler or the loader find what the archive lacks.
 const SEARCH_PATHS: &[&str] =
     &["CPATH", "C_INCLUDE_PATH", "LIBRARY_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD", "LD_RUN_PATH"];
+const NAME_THEM: &str = "if some headers are not C, name the others in `test-headers` under [dist]";
 const PACK_IT: &str = "add what is missing to `headers` under [dist]";
 
 /// Tries a generated program, then the project's own. `compiler` is the value of `CC`.
@@ -30,7 +31,16 @@ pub(super) fn run(
 ) -> Result<()> {
     let include = prefix.join("include");
     fs::create_dir_all(&include)?;
-    let headers = Headers::read(&Request { headers: vec![include.clone()], ..Request::default() })?;
+    let chosen = plan.config.test_headers.as_deref();
+    if let Some(name) = chosen.into_iter().flatten().find(|name| !include.join(name).is_file()) {
+        let cause =
+            format!("`test-headers` under [dist] names {}, which is not packed", name.display());
+        return Err(usage(cause, "give its path below include/"));
+    }
+    let paths =
+        chosen.map_or(vec![include.clone()], |it| it.iter().map(|it| include.join(it)).collect());
+    let request = Request { headers: paths, include: vec![include.clone()], defines: Vec::new() };
+    let headers = Headers::read(&request).context("cannot read the archive's headers")?;
     // The compiler would be content with a copy that an earlier release left in /usr/local.
     let is_ours = |name: &str| name.split_once('/').is_some_and(|it| include.join(it.0).is_dir());
     if let Some(missing) = headers.missing.iter().find(|missing| is_ours(&missing.name)) {
@@ -41,8 +51,10 @@ pub(super) fn run(
         ));
     }
 
-    let mut programs =
-        vec![("uses_everything.c".into(), generate(&headers, library)?.into_bytes())];
+    let mut programs = vec![(
+        "uses_everything.c".into(),
+        generate(chosen.unwrap_or(&headers.outermost), &headers, library)?.into_bytes(),
+    )];
     if let Some(path) = own_program {
         programs.push((path.display().to_string(), fs::read(path)?));
     }
@@ -57,7 +69,7 @@ pub(super) fn run(
         compile.arg("-Wl,--no-as-needed").args(&libraries).args(["-lm", "-pthread"]);
         if let Some(output) = complaint(&mut compile, prefix)? {
             let cause = format!("{name} does not compile against the archive alone\n{output}");
-            return Err(failure(cause, format!("correct the headers, or {PACK_IT}")));
+            return Err(failure(cause, format!("{PACK_IT}; {NAME_THEM}")));
         }
         let mut program = isolated(prefix.join("program"), prefix);
         program.env("LD_LIBRARY_PATH", "lib").env("LD_BIND_NOW", "1");
@@ -69,10 +81,10 @@ pub(super) fn run(
     Ok(())
 }
 
-/// A program that includes every header, and makes the loader bind every function in them.
-fn generate(headers: &Headers, library: &Exports) -> Result<String> {
+/// A program that includes these headers, and makes the loader bind every function in them.
+fn generate(includes: &[PathBuf], headers: &Headers, library: &Exports) -> Result<String> {
     let mut source = String::new();
-    for header in &headers.outermost {
+    for header in includes {
         writeln!(source, "#include <{}>", header.display())?;
     }
     let is_exported = |name: &&str| {

@@ -38,6 +38,7 @@ pub(crate) struct Config {
     library_version: Option<String>,
     pub(crate) aliases: Vec<String>,
     pub(crate) profile: Option<String>,
+    pub(crate) test_headers: Option<Vec<PathBuf>>,
     pub(crate) test_program: Option<PathBuf>,
     pub(crate) symbol_versions: Vec<String>,
     pub(crate) max_size: Option<dist::Size>,

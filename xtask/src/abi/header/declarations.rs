@@ -6,7 +6,6 @@ use super::declarators::Declarator;
 use super::parser::{Parser, Scope, canonical, fingerprint};
 use super::preprocess::Output;
 use super::specifiers::Specifiers;
-use crate::abi::types::Type;
 use crate::error::usage;
 use crate::version::preprocessor::Place;
 use crate::version::preprocessor::lex::Kind;
@@ -34,7 +33,10 @@ pub(super) fn parse(output: &Output, scope: &mut Scope) -> Result<Vec<Place>> {
             parser.at = start;
             parser.skip_declaration().ok_or_else(|| {
                 let cause = format!("{}: this is not a whole declaration", place_of(start));
-                usage(cause, "check its brackets and its `;`; is the file cut short, or not C?")
+                usage(
+                    cause,
+                    "check its brackets and its `;`, or name only the headers that stand alone",
+                )
             })?;
             let tokens = &output.tokens[start..parser.at];
             let beginning: String = canonical(tokens).chars().take(60).collect();
@@ -98,7 +100,7 @@ impl Parser<'_> {
         let Declarator { ty, attributes, .. } = declarator;
         let interface = &mut self.scope.interface;
         if specifiers.is_typedef {
-            interface.typedefs.insert(name.clone(), Type::clone(&ty));
+            interface.typedefs.insert(name.clone(), ty.clone());
             self.scope.typedefs.insert(name, (ty, attributes.align));
         } else if !specifiers.is_local {
             interface.declarations.insert(attributes.label.unwrap_or(name), ty);

@@ -91,7 +91,9 @@ impl Scope {
 
 /// The member's first bit, at `free` or after it, and the alignment that it gives its record.
 fn place(member: &Member, layout: Layout, free: u64, rules: &Rules) -> (u64, u64) {
-    let is_packed = rules.attributes.is_packed || member.attributes.is_packed;
+    // For a bit-field, gcc lets `#pragma pack` overrule the attribute.
+    let is_packed = (rules.attributes.is_packed || member.attributes.is_packed)
+        && (member.width.is_none() || rules.pack.is_none());
     let limited = |align: u64| align.min(rules.pack.unwrap_or(align));
     let asked = member.attributes.align;
     let align = limited(asked.unwrap_or(1).max(if is_packed { 1 } else { layout.align }));

@@ -1,6 +1,6 @@
 //! Turns headers into one run of tokens, without the system's headers.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -47,6 +47,8 @@ pub(super) struct Preprocessor {
     pub(super) included: HashSet<PathBuf>,
     folders: Vec<PathBuf>,
     once: HashSet<PathBuf>,
+    /// Files that are wholly inside an `#ifndef`, which need no reading while its macro is defined.
+    guards: HashMap<Rc<Path>, Rc<str>>,
     pack_stack: Vec<Option<u64>>,
     tokens_seen: usize,
 }
@@ -69,7 +71,8 @@ impl Preprocessor {
     }
 
     pub(super) fn file(&mut self, path: &Path, depth: usize) -> Result<()> {
-        if self.once.contains(path) {
+        let is_guarded = self.guards.get(path).is_some_and(|name| self.macros.get(name).is_some());
+        if is_guarded || self.once.contains(path) {
             return Ok(());
         }
         let shown = path.display();
@@ -89,6 +92,7 @@ impl Preprocessor {
         let at = |line| Place::Line(file.clone(), line);
         let lines = lex::lines(source)
             .map_err(|open| fault(&at(open.line), "this comment never ends", "close it"))?;
+        self.guards.extend(enclosing_guard(&lines).map(|name| (file.clone(), name)));
         let mut branches: Vec<Branch> = Vec::new();
         // A macro call may span lines, so text waits until its parentheses are closed.
         let (mut waiting, mut start, mut nesting) = (Vec::new(), at(1), 0);
@@ -282,6 +286,25 @@ impl Preprocessor {
         }
         Some(root.join(name))
     }
+}
+
+fn enclosing_guard(lines: &[Line]) -> Option<Rc<str>> {
+    let mut depth = 0;
+    for (index, line) in lines.iter().enumerate() {
+        let keyword = line.tokens.get(1).filter(|_| line.tokens[0].is("#"));
+        match keyword.map_or("", |token| &token.text) {
+            "ifndef" => depth += 1,
+            "if" | "ifdef" if index > 0 => depth += 1,
+            "endif" => depth -= 1,
+            "else" | "elif" | "elifdef" | "elifndef" if depth == 1 => return None,
+            _ => {}
+        }
+        if depth <= 0 {
+            let name = lines[0].tokens.get(2).filter(|_| index > 0 && index + 1 == lines.len());
+            return name.map(|name| name.text.clone());
+        }
+    }
+    None
 }
 
 /// Whether `definition` is the `NAME_H 1` that follows `#ifndef NAME_H`.

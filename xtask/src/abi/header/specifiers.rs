@@ -4,40 +4,17 @@ use super::layout::MAX_SIZE;
 use super::parser::{Parser, canonical};
 use crate::abi::types::Type;
 
+#[rustfmt::skip]
 const SCALAR_WORDS: &[&str] = &[
-    "void",
-    "_Bool",
-    "char",
-    "short",
-    "int",
-    "long",
-    "signed",
-    "__signed__",
-    "unsigned",
-    "float",
-    "double",
-    "_Complex",
-    "__int128",
-    "_Float16",
-    "_Float128",
-    "__float128",
+    "void", "_Bool", "char", "short", "int", "long", "signed", "__signed__", "unsigned", "float",
+    "double", "_Complex", "__int128", "_Float16", "_Float128", "__float128",
 ];
 const CONST_WORDS: &[&str] = &["const", "__const", "__const__"];
 /// Words that make no difference to a built caller.
+#[rustfmt::skip]
 const IDLE_WORDS: &[&str] = &[
-    "extern",
-    "register",
-    "volatile",
-    "__volatile__",
-    "restrict",
-    "__restrict",
-    "__restrict__",
-    "__extension__",
-    "_Noreturn",
-    "_Nullable",
-    "_Nonnull",
-    "_Atomic",
-    "noexcept",
+    "extern", "register", "volatile", "__volatile__", "restrict", "__restrict", "__restrict__",
+    "__extension__", "_Noreturn", "_Nullable", "_Nonnull", "_Atomic", "noexcept",
 ];
 const LOCAL_WORDS: &[&str] = &["static", "inline", "__inline", "__inline__", "constexpr"];
 const CPP_WORDS: &[&str] = &["class", "namespace", "template", "using", "virtual", "operator"];
@@ -118,9 +95,10 @@ impl Parser<'_> {
             "struct" | "union" => Some(self.record(name == "union")?),
             "enum" => Some(self.enumeration()?),
             _ if self.peek(0) == "(" && self.peek(1) != "*" => {
-                // Only a macro that a whole type follows can be passed over without loss.
-                self.group().filter(|_| self.starts_type(0) || self.peek(0) == "extern")?;
-                None
+                // Either `DEPRECATED("why") int f()` or `EXPORT(int) f()`.
+                let argument = self.group()?;
+                let type_follows = self.starts_type(0) || self.peek(0) == "extern";
+                if type_follows { None } else { Some(self.within(argument, Self::type_name)?) }
             }
             _ if type_follows || self.peek(0) == "extern" => None,
             _ => Some(Type::named(name)),
@@ -171,7 +149,8 @@ impl Parser<'_> {
     fn attribute_list(&mut self, attributes: &mut Attributes) -> Option<()> {
         while let Some(token) = self.next() {
             let name = token.text.trim_matches('_');
-            let has_arguments = self.is_open() && token.text.starts_with(|c| c != '(' && c != '[');
+            let has_arguments =
+                self.peek(0) == "(" && token.text.starts_with(|c| c != '(' && c != '[');
             match name {
                 "packed" => attributes.is_packed = true,
                 "aligned" => {
@@ -188,10 +167,6 @@ impl Parser<'_> {
             }
         }
         Some(())
-    }
-
-    fn is_open(&self) -> bool {
-        self.peek(0) == "("
     }
 
     fn alignment(&mut self) -> Option<u64> {

@@ -1,0 +1,7 @@
+//! `tfci abi`, through the binary.
+
+mod diff;
+mod gate;
+mod layout;
+#[path = "../support/mod.rs"]
+mod support;
