@@ -11,6 +11,7 @@ mod conv;
 mod create;
 mod forward;
 mod gather;
+mod image;
 mod layout;
 mod linalg;
 mod nn;
@@ -23,6 +24,7 @@ mod scatter;
 mod search;
 mod segment;
 mod shape;
+mod signal;
 mod slices;
 mod sparse;
 mod strings;
@@ -41,6 +43,7 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     create::OPS,
     forward::OPS,
     gather::OPS,
+    image::OPS,
     layout::OPS,
     linalg::OPS,
     nn::OPS,
@@ -53,6 +56,7 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     search::OPS,
     segment::OPS,
     shape::OPS,
+    signal::OPS,
     slices::OPS,
     sparse::OPS,
     strings::OPS,

@@ -7,8 +7,9 @@ use runnel_core::{
 use runnel_cpu::Cpu;
 
 use super::product::{Factor, multiply};
+use crate::cast::cast;
 use crate::support::gradient::{conjugate, unbroadcast_both};
-use crate::support::{CpuContext, via_f32};
+use crate::support::{CpuContext, indexing, via_f32};
 
 /// The attributes that flip each operand. An adjoint is also conjugated.
 type Flags = [&'static str; 2];
@@ -69,6 +70,35 @@ pub(super) const BATCH_MAT_MUL_V2: Op = BATCH_MAT_MUL
     .shape(|cx| batch_shape(cx, PartialShape::broadcast))
     .cpu(|cx| via_f32(cx, &batch_mat_mul));
 
+pub(super) const BATCH_MAT_MUL_V3: Op = BATCH_MAT_MUL_V2
+    .renamed("BatchMatMulV3")
+    .inputs(&["x: Ta", "y: Tb"])
+    .outputs(&["output: Tout"])
+    .attrs(&[
+        "Ta: {bfloat16, half, float, double, uint8, int8, int16, int32, int64, complex64, complex128}",
+        "Tb: {bfloat16, half, float, double, uint8, int8, int16, int32, int64, complex64, complex128}",
+        "Tout: {bfloat16, half, float, double, int16, int32, int64, complex64, complex128}",
+        "adj_x: bool = false",
+        "adj_y: bool = false",
+        "grad_x: bool = false",
+        "grad_y: bool = false",
+    ])
+    .cpu(|cx| {
+        for index in 0..2 {
+            cx.inputs_mut()[index] = cast(cx.pool(), cx.take_input(index), cx.output_dtype(0))?;
+        }
+        via_f32(cx, &batch_mat_mul)
+    })
+    .gradient(|emit, call| {
+        let dtype = emit.dtype(call.output(0));
+        let x = indexing::cast(emit, call.input(0), dtype)?;
+        let operands = [x, indexing::cast(emit, call.input(1), dtype)?];
+        let [dx, dy] = product_gradients(emit, call, operands, ADJOINTS)?;
+        let (x_type, y_type) = (emit.dtype(call.input(0)), emit.dtype(call.input(1)));
+        let gradients = [indexing::cast(emit, dx, x_type)?, indexing::cast(emit, dy, y_type)?];
+        unbroadcast_both(emit, call, gradients)
+    });
+
 /// The rows and columns of the product of the inputs' last two axes.
 fn matrix_dims(cx: &ShapeContext, flags: Flags) -> Result<[Dim; 2]> {
     let matrix = |index: usize| -> Result<[Dim; 2]> {
@@ -111,7 +141,7 @@ fn batch_mat_mul(cx: &mut KernelContext) -> Result<()> {
     multiply_inputs(cx, ADJOINTS)
 }
 
-fn conjugate_in_place(tensor: &mut Tensor) -> Result<()> {
+pub(crate) fn conjugate_in_place(tensor: &mut Tensor) -> Result<()> {
     dispatch!(tensor.dtype(), T in complex => {
         tensor.as_mut_slice::<T>().map(|values| values.iter_mut().for_each(|z| *z = z.conj()))
     })
@@ -132,9 +162,10 @@ fn product_gradients(
 ) -> Result<[Value; 2]> {
     let (flip_a, flip_b, dz): (bool, bool, _) =
         (call.attr(flags[0])?, call.attr(flags[1])?, call.upstream(0));
+    let op = if flags == TRANSPOSES { "MatMul" } else { "BatchMatMulV2" };
     let mut product = |(x, flip_x): (Value, bool), (y, flip_y): (Value, bool)| {
         let attrs = [(flags[0], flip_x.into()), (flags[1], flip_y.into())];
-        emit.op_with(call.op.name(), &[x, y], &attrs)
+        emit.op_with(op, &[x, y], &attrs)
     };
     let da =
         if flip_a { product((b, flip_b), (dz, true)) } else { product((dz, false), (b, !flip_b)) };

@@ -78,8 +78,11 @@ fn quantize_gradient(cx: &mut KernelContext) -> Result<()> {
     let mut bounds = [0.0; 2];
     if let Some(Grid { min, max, .. }) = grid {
         for (slope, &x) in slopes.as_mut_slice::<f32>()?.iter_mut().zip(inputs.as_slice::<f32>()?) {
-            if x < min || x > max {
-                bounds[usize::from(x > max)] += f64::from(std::mem::take(slope));
+            let given = f64::from(*slope);
+            for (bound, is_beyond) in bounds.iter_mut().zip([x < min, x > max]) {
+                if is_beyond {
+                    (*bound, *slope) = (*bound + given, 0.0);
+                }
             }
         }
     }

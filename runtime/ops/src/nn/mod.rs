@@ -1,5 +1,6 @@
 //! The layers of neural networks that are neither convolution nor pooling.
 
+mod activation_grad;
 mod batch_norm;
 mod batch_norm_grad;
 mod bias;
@@ -7,9 +8,7 @@ mod fake_quant;
 mod local_response;
 mod softmax;
 
-use runnel_core::{Attrs, KernelContext, Op, Result, ensure};
-
-use crate::support::{CpuContext, Real};
+use runnel_core::{Attrs, Op, Result, ensure};
 
 pub(crate) const OPS: &[Op] = &[
     bias::BIAS_ADD,
@@ -28,25 +27,17 @@ pub(crate) const OPS: &[Op] = &[
     softmax::SOFTMAX,
     softmax::LOG_SOFTMAX,
     softmax::SPARSE_CROSS_ENTROPY,
-    RELU_GRAD,
+    activation_grad::RELU_GRAD,
+    activation_grad::RELU6_GRAD,
+    activation_grad::LEAKY_RELU_GRAD,
+    activation_grad::ELU_GRAD,
+    activation_grad::SELU_GRAD,
+    activation_grad::SOFTPLUS_GRAD,
+    activation_grad::SIGMOID_GRAD,
+    activation_grad::TANH_GRAD,
+    activation_grad::SQRT_GRAD,
+    activation_grad::RSQRT_GRAD,
 ];
-
-const RELU_GRAD: Op = Op::new("ReluGrad")
-    .inputs(&["gradients: T", "features: T"])
-    .outputs(&["backprops: T"])
-    .attrs(&["T: realnumbertype"])
-    .shape(|cx| cx.set_output(0, cx.input(0).merge(cx.input(1))?))
-    .cpu(kernels!(relu_grad for reals))
-    .gradient(|emit, call| {
-        Ok([Some(emit.op("ReluGrad", &[call.upstream(0), call.input(1)])?)].into())
-    });
-
-fn relu_grad<T: Real>(cx: &mut KernelContext) -> Result<()> {
-    let (gradients, features) = (cx.input(0).shape(), cx.input(1).shape());
-    ensure!(gradients == features, "shapes {gradients} and {features} must be equal");
-    // A product, not a choice, so that a gradient that is not finite shows as NaN.
-    cx.map_binary(|dy: T, x| dy.times(if x > T::ZERO { T::ONE } else { T::ZERO }))
-}
 
 /// The axis of the channels in a tensor of rank 2 or more.
 fn channel_axis(attrs: &Attrs, rank: usize) -> Result<usize> {

@@ -35,6 +35,13 @@ pub fn first_size(emit: &mut dyn Emit, value: Value) -> Result<Value> {
     gather(emit, shape, first)
 }
 
+/// The size of one of the last axes of `value`, as an int32 scalar. The last is number 1.
+pub fn size_from_end(emit: &mut dyn Emit, value: Value, number: i32) -> Result<Value> {
+    let operands = [emit.op("Rank", &[value])?, int32(emit, number)?];
+    let (shape, axis) = (emit.op("Shape", &[value])?, emit.op("Sub", &operands)?);
+    gather(emit, shape, axis)
+}
+
 /// An axis of `value` as an int32 scalar that counts from the start.
 pub fn forward_axis(emit: &mut dyn Emit, axis: Value, value: Value) -> Result<Value> {
     let axis = cast(emit, axis, DType::I32)?;

@@ -96,7 +96,7 @@ pub enum Padding {
 }
 
 impl Padding {
-    fn of(attrs: &Attrs, layout: Layout) -> Result<Self> {
+    pub fn of(attrs: &Attrs, layout: Layout) -> Result<Self> {
         let kind: &str = attrs.get("padding")?;
         let amounts: &[i64] = attrs.get("explicit_paddings").unwrap_or_default();
         if kind != "EXPLICIT" {
