@@ -1,4 +1,6 @@
-//! The gradients of the linear algebra and nn ops.
+//! The gradients of the linear algebra, convolution, pooling, nn, image and signal ops.
+
+use runnel::internal::core::{AttrValue, DType, Element, Tensor};
 
 use crate::finite_differences::{Input, check, check_with, int, ints, x};
 
@@ -49,4 +51,159 @@ fn softmax_and_cross_entropy() {
     check("Softmax", &[x(&[2, 2, 3])]);
     check("LogSoftmax", &[x(&[2, 2, 3])]);
     check("SparseSoftmaxCrossEntropyWithLogits", &[x(&[2, 3]), ints(&[2, 0])]);
+}
+
+fn single(dims: &[usize]) -> Input {
+    Input::Typed(DType::F32, dims.to_vec())
+}
+
+fn fixed<T: Element>(dims: &[usize], values: &[T]) -> Input {
+    Input::Fixed(Tensor::from_slice(dims, values).unwrap())
+}
+
+fn list(name: &'static str, values: &[i64]) -> (&'static str, AttrValue) {
+    (name, values.into())
+}
+
+#[test]
+fn dense_cross_entropy() {
+    let op = "SoftmaxCrossEntropyWithLogits";
+    // The gradient for the logits holds only where each row of labels sums to one.
+    check(op, &[x(&[2, 3]), fixed(&[3], &[0.2, 0.7, 0.1])]);
+    check(op, &[fixed(&[1, 3], &[0.5, -1.0, 2.0]), x(&[2, 3])]);
+}
+
+#[test]
+fn convolutions() {
+    let same = [list("strides", &[1, 2, 1, 1]), ("padding", "SAME".into())];
+    let unusual = [
+        list("strides", &[1, 1, 1, 2]),
+        list("dilations", &[1, 1, 2, 1]),
+        list("explicit_paddings", &[0, 0, 0, 0, 1, 0, 0, 2]),
+        ("padding", "EXPLICIT".into()),
+        ("data_format", "NCHW".into()),
+    ];
+    for (op, filter, outputs) in [
+        ("Conv2D", [2, 2, 4, 3], 3),
+        ("Conv2D", [2, 2, 2, 6], 6),
+        ("DepthwiseConv2dNative", [2, 2, 4, 1], 4),
+        ("DepthwiseConv2dNative", [2, 2, 4, 2], 8),
+    ] {
+        let (images, upstream) = ([2, 3, 2, 4], [2, 2, 2, outputs]);
+        check_with(op, &[x(&images), x(&filter)], &same);
+        check_with(op, &[x(&[1, 4, 3, 3]), x(&filter)], &unusual);
+        let sizes = |dims: [usize; 4]| ints(&dims.map(|size| size as i32));
+        check_with(
+            &format!("{op}BackpropInput"),
+            &[sizes(images), x(&filter), x(&upstream)],
+            &same,
+        );
+        check_with(
+            &format!("{op}BackpropFilter"),
+            &[x(&images), sizes(filter), x(&upstream)],
+            &same,
+        );
+    }
+    let deep = [list("strides", &[1, 2, 1, 1, 1]), ("padding", "SAME".into())];
+    check_with("Conv3D", &[x(&[2, 3, 2, 2, 2]), x(&[2, 1, 2, 2, 2])], &deep);
+}
+
+#[test]
+fn pooling() {
+    for format in ["NHWC", "NCHW"] {
+        let (ksize, strides) = match format {
+            "NHWC" => ([1, 3, 2, 1], [1, 2, 1, 1]),
+            _ => ([1, 1, 3, 2], [1, 1, 2, 1]),
+        };
+        let attrs = [
+            ("padding", "SAME".into()),
+            ("data_format", format.into()),
+            list("ksize", &ksize),
+            list("strides", &strides),
+        ];
+        check_with("MaxPool", &[x(&[2, 3, 3, 3])], &attrs);
+        check_with("AvgPool", &[x(&[2, 3, 3, 3])], &attrs);
+        let [ksize, strides] = [ksize, strides].map(|sizes| ints(&sizes.map(|size| size as i32)));
+        check_with("MaxPoolV2", &[x(&[2, 3, 3, 3]), ksize, strides], &attrs[..2]);
+    }
+    let flat =
+        [list("ksize", &[1, 2, 2, 1]), list("strides", &[1; 4]), ("padding", "VALID".into())];
+    check_with("AvgPoolGrad", &[ints(&[1, 3, 3, 2]), x(&[1, 2, 2, 2])], &flat);
+    let deep =
+        [list("ksize", &[1, 2, 2, 1, 1]), list("strides", &[1; 5]), ("padding", "SAME".into())];
+    check_with("AvgPool3D", &[x(&[2, 3, 2, 1, 2])], &deep);
+    check_with("MaxPool3D", &[single(&[2, 3, 2, 1, 2])], &deep);
+}
+
+#[test]
+fn normalization() {
+    for op in ["FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3"] {
+        for (is_training, format) in
+            [(true, "NHWC"), (true, "NCHW"), (false, "NHWC"), (false, "NCHW")]
+        {
+            let (mean, variance) = (fixed(&[2], &[0.1_f32, -0.3]), fixed(&[2], &[0.5_f32, 2.0]));
+            let inputs = [single(&[2, 2, 3, 2]), single(&[2]), single(&[2]), mean, variance];
+            let attrs = [
+                ("is_training", is_training.into()),
+                ("data_format", format.into()),
+                ("epsilon", 0.1.into()),
+            ];
+            check_with(op, &inputs, &attrs);
+        }
+    }
+    check_with(
+        "LRN",
+        &[single(&[1, 2, 1, 5])],
+        &[("depth_radius", 1.into()), ("beta", 0.75.into())],
+    );
+}
+
+#[test]
+fn activation_gradients() {
+    for name in ["Relu6", "Elu", "Selu", "Softplus", "Sigmoid", "Tanh", "Sqrt", "Rsqrt"] {
+        check(&format!("{name}Grad"), &[x(&[6]), x(&[6])]);
+    }
+    check_with("LeakyReluGrad", &[x(&[6]), x(&[6])], &[("alpha", 0.3.into())]);
+}
+
+#[test]
+fn matrices() {
+    check("L2Loss", &[x(&[2, 3])]);
+    check_with("BatchMatMulV3", &[x(&[2, 2, 3]), x(&[3, 4])], &[("Tout", DType::F64.into())]);
+    for adjoint in [false, true] {
+        let adjoint = [("adjoint", adjoint.into())];
+        check_with("MatrixInverse", &[x(&[2, 3, 3])], &adjoint);
+        check_with("MatrixInverse", &[Input::Typed(DType::Complex128, vec![2, 2])], &adjoint);
+    }
+    for align in ["LEFT_RIGHT", "RIGHT_LEFT"] {
+        let (align, padding) = ([("align", align.into())], || fixed(&[], &[9.0]));
+        check_with("MatrixDiagPartV3", &[x(&[2, 3, 4]), ints(&[-1, 2]), padding()], &align);
+        check_with(
+            "MatrixDiagV3",
+            &[x(&[2, 3, 3]), ints(&[-1, 1]), int(-1), int(4), padding()],
+            &align,
+        );
+    }
+}
+
+#[test]
+fn resizing() {
+    for op in ["ResizeBilinear", "ResizeBicubic", "ResizeNearestNeighbor"] {
+        for mode in
+            [&[][..], &[("align_corners", true.into())], &[("half_pixel_centers", true.into())]]
+        {
+            check_with(op, &[single(&[2, 3, 4, 2]), ints(&[5, 3])], mode);
+        }
+    }
+}
+
+#[test]
+fn fourier_transforms() {
+    let complex = |dims: &[usize]| Input::Typed(DType::Complex128, dims.to_vec());
+    check("FFT", &[complex(&[2, 5])]);
+    check("IFFT", &[complex(&[2, 5])]);
+    for len in [5, 6] {
+        check_with("RFFT", &[x(&[2, 6]), ints(&[len])], &[("Tcomplex", DType::Complex128.into())]);
+        check_with("IRFFT", &[complex(&[2, 4]), ints(&[len])], &[("Treal", DType::F64.into())]);
+    }
 }
