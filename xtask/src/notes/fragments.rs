@@ -1,6 +1,6 @@
 //! Reads the fragments folder. Every file becomes a note or is named in the error.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use walkdir::{DirEntry, WalkDir};
@@ -15,6 +15,7 @@ const HOUSEKEEPING: &[&str] =
     &[".gitattributes", ".gitignore", ".gitkeep", ".keep", "README", "README.md", "README.rst"];
 
 pub(super) struct Fragment {
+    pub(super) path: PathBuf,
     pub(super) name: Name,
     /// One Markdown text for each bullet.
     pub(super) notes: Vec<String>,
@@ -22,7 +23,7 @@ pub(super) struct Fragment {
 
 impl Fragment {
     /// The error says what is wrong with `text`.
-    pub(super) fn new(name: Name, text: &str) -> Result<Fragment, String> {
+    pub(super) fn new(path: PathBuf, name: Name, text: &str) -> Result<Fragment, String> {
         if text.contains(|c: char| c.is_control() && !matches!(c, '\n' | '\t')) {
             return Err("its text has a control character".to_owned());
         }
@@ -37,7 +38,7 @@ impl Fragment {
             }
             notes.push("Other changes.".to_owned());
         }
-        Ok(Fragment { name, notes })
+        Ok(Fragment { path, name, notes })
     }
 }
 
@@ -67,7 +68,7 @@ pub(super) fn read(root: &Path, folder: &Path) -> Result<Vec<Fragment>> {
             "correct or remove them; a fragment is UTF-8 text in [AREA/]NAME.KIND.md",
         ));
     }
-    fragments.sort_by_cached_key(|Fragment { name, notes }| {
+    fragments.sort_by_cached_key(|Fragment { name, notes, .. }| {
         (name.issue().is_none(), name.issue(), name.stem.clone(), name.counter, notes.clone())
     });
     Ok(fragments)
@@ -85,5 +86,5 @@ fn read_one(entry: &DirEntry, folder: &Path) -> Result<Fragment, String> {
         Some(cause) => format!("it cannot be read: {cause}"),
         None => "it is not UTF-8 text (is it UTF-16 or Latin-1?)".to_owned(),
     })?;
-    Fragment::new(name, &text)
+    Fragment::new(path.to_owned(), name, &text)
 }

@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::Path;
 
-use xshell::{Shell, cmd};
+use anyhow::Result;
 
 use super::Config;
-use crate::console;
 use crate::version::Version;
+use crate::{console, git};
 
 /// Automation that does not call itself a bot.
 const KNOWN_BOTS: &[&str] = &["dependabot", "github-actions", "github actions", "renovate"];
@@ -23,7 +23,7 @@ pub(super) struct History {
 /// Empty where there is no git, no repository or no commit.
 pub(super) fn read(root: &Path, config: &Config) -> History {
     query(root, config).unwrap_or_else(|cause| {
-        let is_unborn = cause.contains("malformed object name");
+        let is_unborn = cause.to_string().contains("malformed object name");
         if root.join(".git").exists() && !is_unborn {
             console::warning(format!("the notes thank nobody, because git failed: {cause}"));
         }
@@ -31,14 +31,12 @@ pub(super) fn read(root: &Path, config: &Config) -> History {
     })
 }
 
-fn query(root: &Path, config: &Config) -> Result<History, String> {
-    let tags = git(root, &["tag", "--no-column", "--merged", "HEAD"], "")?;
-    let tagged: Vec<(&str, Version)> =
-        tags.lines().filter_map(|tag| Some((tag, tag_version(tag, config)?))).collect();
+fn query(root: &Path, config: &Config) -> Result<History> {
+    let tags = config.merged_tags(root)?;
     // Candidates do not count: a release thanks everyone since the last final one.
-    let finals = tagged.iter().filter(|(_, version)| version.is_final());
-    let range = match finals.max_by_key(|(_, version)| version.numbers()) {
-        Some((tag, _)) => format!("refs/tags/{tag}..HEAD"),
+    let finals = tags.iter().filter(|tag| tag.version.is_final());
+    let range = match finals.max_by_key(|tag| tag.version.rank()) {
+        Some(tag) => format!("refs/tags/{}..HEAD", tag.name),
         None => {
             if root.join(".git/shallow").exists() {
                 console::warning(
@@ -50,25 +48,18 @@ fn query(root: &Path, config: &Config) -> Result<History, String> {
         }
     };
     let contributors = names(&identities(root, &range)?, config);
-    Ok(History { tagged: tagged.into_iter().map(|(_, version)| version).collect(), contributors })
-}
-
-fn tag_version(tag: &str, config: &Config) -> Option<Version> {
-    Version::parse(match &config.tag_prefix {
-        Some(prefix) => tag.strip_prefix(prefix)?,
-        None => tag.strip_prefix('v').unwrap_or(tag),
-    })
+    Ok(History { tagged: tags.into_iter().map(|tag| tag.version).collect(), contributors })
 }
 
 /// `Name <address>` of each author and co-author in `range`, newest first, after `.mailmap`.
-fn identities(root: &Path, range: &str) -> Result<Vec<String>, String> {
+fn identities(root: &Path, range: &str) -> Result<Vec<String>> {
     let format = "--format=author %aN <%aE>%n%(trailers:key=Co-authored-by,unfold)";
     let mut arguments = vec!["log", "--no-show-signature", "--encoding=UTF-8", format, range, "--"];
     // A project inside a larger repository thanks only those who touched it.
     if !root.join(".git").exists() {
         arguments.push(".");
     }
-    let log = git(root, &arguments, "")?;
+    let log = git::read(root, &arguments)?;
 
     let mut identities = Vec::new();
     let mut co_authors = BTreeSet::new();
@@ -83,7 +74,7 @@ fn identities(root: &Path, range: &str) -> Result<Vec<String>, String> {
     // `git log` does not apply `.mailmap` to trailers.
     if !co_authors.is_empty() {
         let input: String = co_authors.into_iter().collect();
-        let mapped = git(root, &["check-mailmap", "--stdin"], &input)?;
+        let mapped = git::read_with(root, &["check-mailmap", "--stdin"], &input)?;
         identities.extend(mapped.lines().map(str::to_owned));
     }
     Ok(identities)
@@ -116,19 +107,4 @@ fn is_bot(name: &str, address: &str, config: &Config) -> bool {
         || address.contains("[bot]@")
         || KNOWN_BOTS.contains(&name)
         || config.bots.iter().any(is_listed)
-}
-
-/// Git's output, or the first line of its complaint.
-fn git(root: &Path, arguments: &[&str], input: &str) -> Result<String, String> {
-    let run = || {
-        let shell = Shell::new()?;
-        let command = cmd!(shell, "git -C {root} {arguments...}");
-        command.env("LC_ALL", "C").stdin(input).ignore_status().output()
-    };
-    let output = run().map_err(|error| error.to_string())?;
-    if output.status.success() {
-        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
-    } else {
-        Err(String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default().to_owned())
-    }
 }

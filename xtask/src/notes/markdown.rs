@@ -1,7 +1,91 @@
-//! Fits people's text into a Markdown list without letting it break the entry's structure.
+//! Finds the blocks of Markdown, and fits people's text into a list without breaking its structure.
+
+use std::ops::Range;
+
+use pulldown_cmark::{Event, Parser, Tag};
 
 const BULLETS: [&str; 3] = ["* ", "- ", "+ "];
 const CODE_INDENT: usize = 4;
+
+#[derive(PartialEq)]
+pub(super) enum Shape {
+    /// The title is plain text; `end` is the start of the next line.
+    Heading {
+        level: usize,
+        title: String,
+        end: usize,
+    },
+    /// One item of a list with bullets.
+    Bullet,
+    Other,
+}
+
+pub(super) struct Block {
+    pub(super) shape: Shape,
+    /// Whole lines.
+    pub(super) range: Range<usize>,
+}
+
+/// The outermost blocks. Together they cover all of `text` that is not blank.
+pub(super) fn blocks(text: &str) -> Vec<Block> {
+    let mut starts: Vec<(usize, Shape)> = vec![(0, Shape::Other)];
+    let (mut depth, mut in_list, mut in_heading) = (0, false, false);
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        let line_start = || text[..range.start].rfind('\n').map_or(0, |at| at + 1);
+        match event {
+            Event::Start(tag) => {
+                match (depth, tag) {
+                    (0, Tag::List(None)) => in_list = true,
+                    (0, Tag::Heading { level, .. }) => {
+                        let (level, title, end) = (level as usize, String::new(), range.end);
+                        starts.push((line_start(), Shape::Heading { level, title, end }));
+                        // Link definitions give no event, and must not pass for part of a heading.
+                        starts.push((end, Shape::Other));
+                        in_heading = true;
+                    }
+                    (0, _) => starts.push((line_start(), Shape::Other)),
+                    (1, Tag::Item) if in_list => starts.push((line_start(), Shape::Bullet)),
+                    _ => {}
+                }
+                depth += 1;
+            }
+            Event::End(_) => {
+                depth -= 1;
+                (in_list, in_heading) = (in_list && depth > 0, in_heading && depth > 0);
+            }
+            Event::Rule if depth == 0 => starts.push((line_start(), Shape::Other)),
+            Event::Text(words) | Event::Code(words) if in_heading => {
+                if let [.., (_, Shape::Heading { title, .. }), _] = starts.as_mut_slice() {
+                    title.push_str(&words);
+                }
+            }
+            _ => {}
+        }
+    }
+    let ends: Vec<usize> =
+        starts.iter().skip(1).map(|(start, _)| *start).chain([text.len()]).collect();
+    let blocks = starts
+        .into_iter()
+        .zip(ends)
+        .map(|((start, shape), end)| Block { shape, range: start..end.max(start) });
+    blocks.filter(|block| !text[block.range.clone()].trim().is_empty()).collect()
+}
+
+/// The text of a list item, without its bullet and the margin that goes with it.
+pub(super) fn item_text(item: &str) -> String {
+    let mut lines = item.trim_end().lines().map(str::trim_end);
+    let first = lines.next().unwrap_or_default();
+    let text = first.trim_start().get(1..).unwrap_or_default().trim_start();
+    let margin = first.len() - text.len();
+    let lines: Vec<&str> =
+        [text].into_iter().chain(lines.map(|line| dedent(line, margin))).collect();
+    lines.join("\n").trim_start().to_owned()
+}
+
+/// `text` moved left by the indentation of its first line.
+pub(super) fn dedented(text: &str) -> String {
+    text.split_inclusive('\n').map(|line| dedent(line, indentation(text))).collect()
+}
 
 /// The notes in a fragment: one, or one for each item if the fragment is itself a list.
 pub(super) fn notes(text: &str) -> Vec<String> {

@@ -1,24 +1,35 @@
 //! `tfci notes`: release notes from one small file for each change.
 
+mod branch;
+mod bullets;
+mod changelog;
+mod coming;
 mod entry;
 mod fragments;
 mod history;
 mod markdown;
 mod name;
+mod tags;
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::Deserialize;
 
+use self::changelog::{Changelog, Chapter, Style};
+use self::coming::Notes;
 use self::fragments::Fragment;
 use self::name::Name;
+pub(crate) use self::tags::Tag;
 use crate::console;
-use crate::error::usage;
+use crate::edits::Edits;
+use crate::error::{failure, usage};
 use crate::files::write_atomically;
 use crate::version::{self, Version};
 
 const DEFAULT_FOLDER: &str = "release-notes";
+const DEFAULT_FILE: &str = "RELEASE.md";
+const USUAL_FILE: &str = "CHANGELOG.md";
 const ISSUE_PLACEHOLDER: &str = "{issue}";
 
 /// The `[notes]` table.
@@ -26,6 +37,8 @@ const ISSUE_PLACEHOLDER: &str = "{issue}";
 #[serde(deny_unknown_fields, default, rename_all = "kebab-case")]
 pub(crate) struct Config {
     folder: Option<PathBuf>,
+    file: Option<PathBuf>,
+    style: Option<Style>,
     issue_url: Option<String>,
     product: Option<String>,
     tag_prefix: Option<String>,
@@ -36,6 +49,9 @@ pub(crate) struct Config {
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Command,
+    /// The changelog [default: RELEASE.md, or else an existing CHANGELOG.md]
+    #[arg(long, global = true, value_name = "FILE")]
+    file: Option<PathBuf>,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -50,9 +66,26 @@ enum Command {
         text: String,
     },
     /// Verify that every file in the fragments folder can go into the notes
-    Check,
+    Check {
+        /// Also demand that this branch adds a fragment since it left REF, such as origin/main
+        #[arg(long, value_name = "REF")]
+        base: Option<String>,
+    },
     /// Print the notes of the coming release
     Draft,
+    /// Move the fragments into the changelog
+    Build {
+        /// The release that they belong to [default: the project's version]
+        version: Option<String>,
+    },
+    /// Print the changelog's releases, in the order of the file
+    List {
+        /// Print one JSON document on stdout
+        #[arg(long)]
+        json: bool,
+    },
+    /// Print one release's entry
+    Show { version: String },
 }
 
 pub(crate) fn run(
@@ -61,20 +94,46 @@ pub(crate) fn run(
     config: &Config,
     versions: &version::Config,
 ) -> Result<()> {
-    let result = match &args.command {
-        Command::New { name, text } => {
-            create(&config.folder(root)?, name, text)?.display().to_string()
-        }
-        Command::Check => match pending(root, config)?.unwrap_or_default().len() {
-            1 => "1 fragment is in order".to_owned(),
-            count => format!("{count} fragments are in order"),
-        },
-        Command::Draft => {
-            let fragments = pending(root, config)?.unwrap_or_default();
-            compose(root, config, version::read(root, versions)?.as_ref(), &fragments)
-        }
+    let file = || {
+        args.file.as_ref().map_or_else(|| config.file(root), |file| Ok(std::path::absolute(file)?))
     };
-    console::result(result.trim_end());
+    let notes = || {
+        let fragments = pending(root, config)?.unwrap_or_default();
+        Notes::read(root, config, file()?, fragments, &Edits::default())
+    };
+    match &args.command {
+        Command::New { name, text } => {
+            console::result(create(&config.folder(root)?, name, text)?.display())
+        }
+        Command::Check { base } => {
+            let fragments = pending(root, config)?.unwrap_or_default();
+            if let Some(base) = base {
+                branch::demand_fragment(root, base, &config.folder(root)?, &file()?, &fragments)?;
+            }
+            console::result(match fragments.len() {
+                1 => "1 fragment is in order".to_owned(),
+                count => format!("{count} fragments are in order"),
+            });
+        }
+        Command::Draft => {
+            console::result(notes()?.draft(version::read(root, versions)?.as_ref()).trim_end());
+        }
+        Command::Build { version } => {
+            let version = match version {
+                Some(typed) => Version::typed(typed)?,
+                None => version::read(root, versions)?.ok_or_else(|| {
+                    usage("the project states no version", "name one: `notes build 1.2.3`")
+                })?,
+            };
+            let notes = notes()?;
+            let mut edits = Edits::default();
+            notes.plan(&version, &mut edits)?;
+            edits.apply()?;
+            console::result(notes.file.display());
+        }
+        Command::List { json } => list(&existing(&file()?)?, *json)?,
+        Command::Show { version } => show(&file()?, version)?,
+    }
     Ok(())
 }
 
@@ -84,10 +143,82 @@ pub(crate) fn draft(
     config: &Config,
     version: Option<&Version>,
 ) -> Result<Option<String>> {
-    Ok(pending(root, config)?.map(|fragments| compose(root, config, version, &fragments)))
+    let Some(fragments) = pending(root, config)? else { return Ok(None) };
+    Ok(Some(
+        Notes::read(root, config, config.file(root)?, fragments, &Edits::default())?.draft(version),
+    ))
+}
+
+/// Adds the notes of a release to `edits`, and says what they are. `None` if the repository keeps
+/// no notes: it has no `[notes]` table, no fragments folder and no changelog.
+pub(crate) fn plan_release(
+    root: &Path,
+    table: Option<&Config>,
+    version: &Version,
+    edits: &mut Edits,
+) -> Result<Option<String>> {
+    let default = Config::default();
+    let config = table.unwrap_or(&default);
+    let fragments = pending(root, config)?;
+    let has_folder = fragments.is_some();
+    let notes =
+        Notes::read(root, config, config.file(root)?, fragments.unwrap_or_default(), edits)?;
+    if table.is_none() && !has_folder && notes.changelog.style.is_none() {
+        return Ok(None);
+    }
+    notes.plan(version, edits).map(Some)
+}
+
+fn existing(file: &Path) -> Result<Changelog> {
+    if !file.is_file() {
+        let cause = format!("there is no file {}", file.display());
+        return Err(usage(cause, "pass `--file FILE`, or set `file` under [notes]"));
+    }
+    Changelog::read(file, &Edits::default())
+}
+
+fn list(changelog: &Changelog, json: bool) -> Result<()> {
+    if json {
+        let describe = |Chapter { version, title, line, .. }: &Chapter| serde_json::json!({ "version": version, "title": title, "line": line });
+        let releases: Vec<_> = changelog.releases().map(describe).collect();
+        return console::json(&serde_json::json!({ "releases": releases }));
+    }
+    changelog.releases().flat_map(|release| &release.version).for_each(console::result);
+    Ok(())
+}
+
+fn show(file: &Path, typed: &str) -> Result<()> {
+    let changelog = existing(file)?;
+    let bare = typed.strip_prefix('v').unwrap_or(typed);
+    let mut found: Vec<_> =
+        changelog.releases().filter(|it| it.version.as_deref() == Some(bare)).collect();
+    if let Some(version) = Version::parse(bare).filter(|_| found.is_empty()) {
+        found.extend(changelog.releases().filter(|release| release.is(&version)));
+    }
+    if found.is_empty() {
+        let cause = format!("{} has no release {}", file.display(), bare.escape_debug());
+        return Err(failure(cause, "`notes list` prints those that it has"));
+    }
+    let entries: String = found.iter().map(|release| changelog.whole(release)).collect();
+    console::result(entries.trim_end());
+    Ok(())
 }
 
 impl Config {
+    /// A RELEASE.md without releases, beside a CHANGELOG.md, is about how to make one.
+    fn file(&self, root: &Path) -> Result<PathBuf> {
+        let (default, usual) = (root.join(DEFAULT_FILE), root.join(USUAL_FILE));
+        Ok(match &self.file {
+            Some(file) => root.join(file),
+            None if usual.is_file()
+                && Changelog::read(&default, &Edits::default())?.releases().next().is_none() =>
+            {
+                usual
+            }
+            None => default,
+        })
+    }
+
     /// The fragments folder, which need not exist: git drops it with its last file.
     fn folder(&self, root: &Path) -> Result<PathBuf> {
         let folder = root.join(self.folder.as_deref().unwrap_or(Path::new(DEFAULT_FOLDER)));
@@ -116,25 +247,10 @@ fn pending(root: &Path, config: &Config) -> Result<Option<Vec<Fragment>>> {
     folder.exists().then(|| fragments::read(root, &folder)).transpose()
 }
 
-fn compose(
-    root: &Path,
-    config: &Config,
-    version: Option<&Version>,
-    fragments: &[Fragment],
-) -> String {
-    let history = history::read(root, config);
-    let title = match version {
-        Some(version) if history.tagged.contains(version) => format!("Unreleased, after {version}"),
-        Some(version) => format!("Release {version}"),
-        None => "Unreleased".to_owned(),
-    };
-    entry::render(&title, fragments, &history.contributors, config)
-}
-
 /// Writes a fragment under the first free name, and returns its path.
 fn create(folder: &Path, typed: &str, text: &str) -> Result<PathBuf> {
     let text = text.replace("\r\n", "\n");
-    let checked = Name::parse(typed).and_then(|name| Fragment::new(name, &text));
+    let checked = Name::parse(typed).and_then(|name| Fragment::new(PathBuf::new(), name, &text));
     let Fragment { mut name, .. } = checked.map_err(|fault| {
         usage(
             format!("cannot add `{}`: {fault}", typed.escape_debug()),

@@ -2,35 +2,16 @@
 
 use crate::error::suggestion;
 
-#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
-pub(super) enum Section {
-    Breaking,
-    Caveats,
-    Features,
-    Other,
-}
-
-impl Section {
-    pub(super) fn title(self) -> &'static str {
-        match self {
-            Section::Breaking => "Breaking Changes",
-            Section::Caveats => "Known Caveats",
-            Section::Features => "Major Features and Improvements",
-            Section::Other => "Bug Fixes and Other Changes",
-        }
-    }
-}
-
-const KINDS: &[(&str, Section)] = &[
-    ("breaking", Section::Breaking),
-    ("removal", Section::Breaking),
-    ("caveat", Section::Caveats),
-    ("feature", Section::Features),
-    ("bugfix", Section::Other),
-    ("security", Section::Other),
-    ("deprecation", Section::Other),
-    ("doc", Section::Other),
-    ("misc", Section::Other),
+const KINDS: &[&str] = &[
+    "breaking",
+    "removal",
+    "caveat",
+    "feature",
+    "bugfix",
+    "security",
+    "deprecation",
+    "doc",
+    "misc",
 ];
 
 const EXTENSIONS: &[&str] = &["md", "markdown", "txt", "rst"];
@@ -42,7 +23,6 @@ pub(super) struct Name {
     /// An issue number or a few words.
     pub(super) stem: String,
     pub(super) kind: &'static str,
-    pub(super) section: Section,
     /// Tells apart several fragments of one name and kind.
     pub(super) counter: u64,
 }
@@ -67,12 +47,10 @@ impl Name {
         else {
             return Err("its name is not NAME.KIND.md".to_owned());
         };
-        let known = KINDS.iter().find(|(kind, _)| kind.eq_ignore_ascii_case(typed));
-        let &(kind, section) = known.ok_or_else(|| {
-            let kinds = KINDS.iter().map(|&(kind, _)| kind);
-            format!("`{typed}` is not a kind; {}", suggestion(typed, kinds))
+        let kind = KINDS.iter().find(|kind| kind.eq_ignore_ascii_case(typed)).ok_or_else(|| {
+            format!("`{typed}` is not a kind; {}", suggestion(typed, KINDS.iter().copied()))
         })?;
-        Ok(Name { areas, stem: stem.join("."), kind, section, counter: counter.unwrap_or(0) })
+        Ok(Name { areas, stem: stem.join("."), kind, counter: counter.unwrap_or(0) })
     }
 
     pub(super) fn issue(&self) -> Option<u64> {

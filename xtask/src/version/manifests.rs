@@ -6,165 +6,178 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use globset::Glob;
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
-use toml::{Spanned, Value};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
 
-use super::Version;
+use super::statement::{Spelling, Statement};
+use crate::edits::Edits;
 use crate::error::usage;
-use crate::files::read_text;
-
-/// One place that states the project's version.
-pub(super) struct Statement {
-    pub(super) file: &'static str,
-    pub(super) line: usize,
-    pub(super) text: String,
-}
-
-impl Statement {
-    pub(super) fn version(&self) -> Result<Version> {
-        let Statement { file, line, text } = self;
-        Version::parse(text).ok_or_else(|| {
-            usage(format!("{file}:{line}: `{text}` is not a version"), "write it like 1.2.3-rc0")
-        })
-    }
-
-    /// How this file ought to spell `version`, if it can.
-    pub(super) fn wanted(&self, version: &Version) -> Option<String> {
-        if self.file == PYPROJECT { version.pep440() } else { Some(version.to_string()) }
-    }
-
-    pub(super) fn agrees_with(&self, version: &Version) -> bool {
-        if self.file != PYPROJECT {
-            return self.text == version.to_string();
-        }
-        // PEP 440 has many spellings for one version, and 1.2 is 1.2.0.
-        let (mut numbers, ending) = super::number::split_numbers(self.text.trim_start_matches('v'));
-        numbers.resize(numbers.len().max(3), 0);
-        let stated = numbers.try_into().ok().and_then(|it| Version::with_ending(it, ending));
-        stated.and_then(|it| it.pep440()).is_some_and(|it| Some(it) == version.pep440())
-    }
-}
 
 const MANIFEST: &str = "Cargo.toml";
-const LOCK: &str = "Cargo.lock";
-const PYPROJECT: &str = "pyproject.toml";
+const DEPENDENCY_TABLES: [&str; 3] = ["dependencies", "dev-dependencies", "build-dependencies"];
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Package {
-    name: String,
-    /// A string, or `{ workspace = true }`.
-    version: Option<Spanned<Value>>,
-    /// In Cargo.lock: where a package comes from that is not the repository's own.
-    source: Option<String>,
-}
+type Value<'a> = Spanned<DeValue<'a>>;
 
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Manifest {
-    package: Package,
-    workspace: Workspace,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Workspace {
-    package: Package,
-    members: Vec<String>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Lock {
-    package: Vec<Package>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Pyproject {
-    project: Package,
-    tool: Tools,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Tools {
-    poetry: Package,
-}
-
-struct Document<T> {
+/// A TOML file, byte for byte. A missing file reads as an empty one.
+struct Document {
+    path: PathBuf,
     text: String,
-    data: T,
 }
 
-impl<T: DeserializeOwned + Default> Document<T> {
-    /// A missing file reads as an empty one.
-    fn read(path: &Path) -> Result<Self> {
-        let text = if path.exists() { read_text(path)? } else { String::new() };
-        let data = toml::from_str(&text)
-            .map_err(|error| usage(format!("{}: {error}", path.display()), "correct the file"))?;
-        Ok(Document { text, data })
+impl Document {
+    fn read(path: PathBuf, edits: &Edits) -> Result<Self> {
+        let text = String::from_utf8(edits.read(&path)?.unwrap_or_default()).map_err(|_| {
+            usage(format!("{} is not UTF-8 text", path.display()), "save the file as UTF-8")
+        })?;
+        Ok(Document { path, text })
     }
 
-    fn statement(&self, file: &'static str, package: &Package) -> Option<Statement> {
-        let version = package.version.as_ref()?;
-        let text = version.get_ref().as_str()?.to_owned();
-        let line = 1 + self.text[..version.span().start].matches('\n').count();
-        Some(Statement { file, line, text })
+    fn parse(&self) -> Result<Value<'_>> {
+        let table = DeTable::parse(&self.text).map_err(|error| {
+            usage(format!("{}: {error}", self.path.display()), "correct the file")
+        })?;
+        Ok(Spanned::new(table.span(), DeValue::Table(table.into_inner())))
+    }
+
+    /// The statement that a string makes after its first `skipped` bytes.
+    fn statement(&self, value: &Value, skipped: usize, spelling: Spelling) -> Option<Statement> {
+        value.get_ref().as_str()?;
+        let quoted = &self.text[value.span()];
+        let quotes = if quoted.starts_with("\"\"\"") || quoted.starts_with("'''") { 3 } else { 1 };
+        let range = value.span().start + quotes + skipped..value.span().end - quotes;
+        Some(Statement::new(self.path.clone(), self.text.as_bytes(), range, spelling))
+    }
+
+    /// The root package's own version, and the workspace's unless that is another one.
+    fn project_versions(&self) -> Result<Vec<Statement>> {
+        let top = self.parse()?;
+        let values = ["package.version", "workspace.package.version"].map(|keys| at(&top, keys));
+        let mut found: Vec<Statement> =
+            values.iter().filter_map(|&it| self.statement(it?, 0, Spelling::Cargo)).collect();
+        if matches!(found.as_slice(), [own, shared] if own.text != shared.text) {
+            found.pop();
+        }
+        Ok(found)
     }
 }
 
-impl Document<Manifest> {
-    /// The root package's own version, or else the one that the workspace hands down.
-    fn project_version(&self) -> Option<Statement> {
-        let Manifest { package, workspace } = &self.data;
-        self.statement(MANIFEST, package).or_else(|| self.statement(MANIFEST, &workspace.package))
-    }
+fn at<'v, 'a>(value: &'v Value<'a>, keys: &str) -> Option<&'v Value<'a>> {
+    keys.split('.').try_fold(value, |value, key| value.get_ref().get(key))
+}
+
+fn text<'v>(value: &'v Value, keys: &str) -> Option<&'v str> {
+    at(value, keys)?.get_ref().as_str()
+}
+
+fn list<'v, 'a>(value: &'v Value<'a>, keys: &str) -> impl Iterator<Item = &'v Value<'a>> {
+    at(value, keys).and_then(|it| it.get_ref().as_array()).into_iter().flat_map(|it| it.iter())
+}
+
+fn entries<'v, 'a>(
+    value: &'v Value<'a>,
+    keys: &str,
+) -> impl Iterator<Item = (&'v str, &'v Value<'a>)> + use<'v, 'a> {
+    let table = at(value, keys).and_then(|it| it.get_ref().as_table());
+    table.into_iter().flat_map(|it| it.iter()).map(|(key, value)| (&**key.get_ref(), value))
 }
 
 pub(super) fn cargo_version(root: &Path) -> Result<Option<Statement>> {
-    Ok(Document::<Manifest>::read(&root.join(MANIFEST))?.project_version())
+    let manifest = Document::read(root.join(MANIFEST), &Edits::default())?;
+    Ok(manifest.project_versions()?.into_iter().next())
 }
 
 /// Every statement of the project's version. Crates with versions of their own are left alone.
-pub(super) fn statements(root: &Path) -> Result<Vec<Statement>> {
-    let manifest = Document::<Manifest>::read(&root.join(MANIFEST))?;
-    let lock = Document::<Lock>::read(&root.join(LOCK))?;
-    let python = Document::<Pyproject>::read(&root.join(PYPROJECT))?;
+pub(super) fn statements(root: &Path, edits: &Edits) -> Result<Vec<Statement>> {
+    let manifests = workspace(root, edits)?;
+    let mut found = manifests[0].project_versions()?;
+    let has_own_version = text(&manifests[0].parse()?, "package.version").is_some();
+    let hands_down = found.len() > usize::from(has_own_version);
 
-    let followers = followers(root, &manifest.data)?;
-    let locked = lock.data.package.iter();
-    let locked = locked.filter(|it| it.source.is_none() && followers.contains(&it.name));
-    let Pyproject { project, tool } = &python.data;
-    let mut found = Vec::from_iter(manifest.project_version());
-    found.extend(locked.filter_map(|package| lock.statement(LOCK, package)));
-    found
-        .extend(python.statement(PYPROJECT, project).or(python.statement(PYPROJECT, &tool.poetry)));
+    let mut followers = BTreeSet::new();
+    for (index, manifest) in manifests.iter().enumerate() {
+        let top = manifest.parse()?;
+        let inherits = at(&top, "package.version.workspace").is_some();
+        if (index == 0 && has_own_version) || (inherits && hands_down) {
+            followers.extend(text(&top, "package.name").map(str::to_owned));
+        }
+    }
+    for manifest in &manifests {
+        for (name, dependency) in path_dependencies(&manifest.parse()?) {
+            let version = at(dependency, "version").filter(|_| followers.contains(name));
+            found.extend(version.and_then(|it| manifest.statement(it, 0, Spelling::Requirement)));
+        }
+    }
+    found.extend(locked(&Document::read(root.join("Cargo.lock"), edits)?, &followers)?);
+
+    let python = Document::read(root.join("pyproject.toml"), edits)?;
+    let top = python.parse()?;
+    let values = ["project.version", "tool.poetry.version"].map(|keys| at(&top, keys));
+    found.extend(values.iter().find_map(|&it| python.statement(it?, 0, Spelling::Pep440)));
     Ok(found)
 }
 
-/// The names of the crates that take the project's version.
-fn followers(root: &Path, manifest: &Manifest) -> Result<BTreeSet<String>> {
-    let inherits =
-        |package: &Package| package.version.as_ref().is_some_and(|it| it.get_ref().is_table());
-    let Manifest { package, workspace } = manifest;
-    let mut names = BTreeSet::new();
-    if let Some(version) = &package.version {
-        names.insert(package.name.clone());
-        if !inherits(package) && workspace.package.version.as_ref() != Some(version) {
-            return Ok(names);
-        }
+fn locked(lock: &Document, followers: &BTreeSet<String>) -> Result<Vec<Statement>> {
+    let top = lock.parse()?;
+    let mut found = Vec::new();
+    // A package with a source is not the repository's own.
+    for package in list(&top, "package").filter(|package| at(package, "source").is_none()) {
+        let Some(name) = text(package, "name").filter(|name| followers.contains(*name)) else {
+            continue;
+        };
+        let Some(own) =
+            at(package, "version").and_then(|it| lock.statement(it, 0, Spelling::Cargo))
+        else {
+            continue;
+        };
+        // Where two packages share a name, those that depend on one add its version.
+        let reference = format!("{name} {}", own.text);
+        found.push(own);
+        let references = list(&top, "package").flat_map(|package| list(package, "dependencies"));
+        let references = references.filter(|it| it.get_ref().as_str() == Some(&reference));
+        found.extend(
+            references.filter_map(|it| lock.statement(it, name.len() + 1, Spelling::Cargo)),
+        );
     }
-    for pattern in &workspace.members {
-        for folder in member_folders(root, pattern)? {
-            let member = Document::<Manifest>::read(&folder.join(MANIFEST))?.data.package;
-            if inherits(&member) {
-                names.insert(member.name);
-            }
+    Ok(found)
+}
+
+/// The dependencies that have a `path`, by the names of their packages.
+fn path_dependencies<'v, 'a>(top: &'v Value<'a>) -> Vec<(&'v str, &'v Value<'a>)> {
+    let targets = entries(top, "target").map(|(_, target)| target);
+    let owners = [top].into_iter().chain(at(top, "workspace")).chain(targets);
+    owners
+        .flat_map(|owner| DEPENDENCY_TABLES.into_iter().flat_map(|table| entries(owner, table)))
+        .filter(|(_, dependency)| at(dependency, "path").is_some())
+        .map(|(key, dependency)| (text(dependency, "package").unwrap_or(key), dependency))
+        .collect()
+}
+
+/// The root manifest, then those of the members: the listed ones and, as in Cargo, the crates
+/// under the root that they reach by path.
+fn workspace(root: &Path, edits: &Edits) -> Result<Vec<Document>> {
+    let mut manifests: Vec<Document> = Vec::new();
+    let mut folders = vec![root.to_owned()];
+    let mut seen = BTreeSet::new();
+    while let Some(folder) = folders.pop() {
+        if !seen.insert(folder.clone()) {
+            continue;
         }
+        let manifest = Document::read(folder.join(MANIFEST), edits)?;
+        let top = manifest.parse()?;
+        if folder != root && at(&top, "workspace").is_some() {
+            continue;
+        }
+        let mut reached = Vec::new();
+        for pattern in list(&top, "workspace.members").filter_map(|it| it.get_ref().as_str()) {
+            reached.extend(member_folders(root, pattern)?);
+        }
+        let paths = path_dependencies(&top).into_iter().filter_map(|(_, it)| text(it, "path"));
+        reached.extend(paths.map(|path| folder.join(path)));
+        let reached = reached.iter().flat_map(|folder| folder.canonicalize());
+        folders.extend(reached.filter(|folder| folder.starts_with(root) && folder.is_dir()));
+        manifests.push(manifest);
     }
-    Ok(names)
+    Ok(manifests)
 }
 
 fn member_folders(root: &Path, pattern: &str) -> Result<Vec<PathBuf>> {

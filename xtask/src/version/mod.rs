@@ -1,9 +1,13 @@
 //! `tfci version`: the project's version, from a C header or Cargo.toml.
 
+mod bump;
 mod header;
 mod manifests;
 mod number;
+mod patterns;
 pub(crate) mod preprocessor;
+mod sources;
+mod statement;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -12,11 +16,13 @@ use anyhow::Result;
 use clap::ValueEnum;
 use serde::Deserialize;
 
+pub(crate) use self::bump::Part;
 use self::header::{Request, Role};
-use self::manifests::Statement;
-pub(crate) use self::number::Version;
+pub(crate) use self::number::{Version, today};
+use self::sources::Sources;
 use crate::console;
-use crate::error::{failure, suggestion, usage};
+use crate::edits::{Edits, shown};
+use crate::error::{suggestion, usage};
 
 /// The `[version]` table.
 #[derive(Debug, Default, Deserialize)]
@@ -27,13 +33,14 @@ pub(crate) struct Config {
     defines: Vec<String>,
     undefines: Vec<String>,
     packing: Option<String>,
+    files: Vec<patterns::File>,
 }
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Read this C header or .bzl file, and no other file of the project
+    /// Use this C header or .bzl file, and no other file of the project
     #[arg(long, global = true, value_name = "FILE")]
     header: Option<PathBuf>,
     /// The macro with a role: major, minor, patch, suffix, build, string or packed
@@ -55,8 +62,15 @@ pub(crate) struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Verify that the header, Cargo.toml, Cargo.lock and pyproject.toml agree
+    /// Verify that the header, Cargo.toml, Cargo.lock, pyproject.toml and configured files agree
     Check,
+    /// Write a version into all those files, or into none
+    Set {
+        /// Such as 1.2.3 or 1.2.3-rc0
+        version: String,
+    },
+    /// Set the next version
+    Bump { part: Part },
 }
 
 fn parse_macro(text: &str) -> Result<(Role, String), String> {
@@ -71,22 +85,39 @@ fn parse_macro(text: &str) -> Result<(Role, String), String> {
     Ok((role, name.to_owned()))
 }
 
-/// The version in the configured header, or else in Cargo.toml. Starts no process.
+/// The version in the configured header, or else in a manifest. Starts no process.
 pub(crate) fn read(root: &Path, config: &Config) -> Result<Option<Version>> {
-    Ok(locate(root, config.request(root)?.as_ref())?.map(|(version, _)| version))
+    Ok(Sources::configured(root, config)?.locate()?.map(|(version, _)| version))
+}
+
+/// The version, once every file is found to agree on it.
+pub(crate) fn check(root: &Path, config: &Config) -> Result<Option<Version>> {
+    Sources::configured(root, config)?.check()
+}
+
+/// Plans the change of every file to `version`.
+pub(crate) fn set(root: &Path, config: &Config, version: &Version) -> Result<Edits> {
+    Sources::configured(root, config)?.set(version)
 }
 
 pub(crate) fn run(args: &Args, root: &Path, config: &Config) -> Result<()> {
-    let (version, place) =
-        locate(root, args.request(root, config)?.as_ref())?.ok_or_else(|| {
-            usage(
-                format!("{} has no version header and no version in Cargo.toml", root.display()),
-                NAME_THE_HEADER,
-            )
-        })?;
-    if matches!(args.command, Some(Command::Check)) && args.header.is_none() {
-        check(&version, &place, &manifests::statements(root)?)?;
-    }
+    let files = args.header.is_none().then_some(config.files.as_slice());
+    let sources = Sources { root, header: args.request(root, config)?, files };
+    let found = match args.command {
+        Some(Command::Check | Command::Bump { .. }) => sources.check()?,
+        _ => sources.locate()?.map(|(version, _)| version),
+    };
+    let current = found.ok_or_else(|| {
+        usage(
+            format!("{} has no version header and no version in Cargo.toml", root.display()),
+            NAME_THE_HEADER,
+        )
+    })?;
+    let version = match &args.command {
+        Some(Command::Set { version }) => write(&sources, Version::typed(version)?)?,
+        Some(Command::Bump { part }) => write(&sources, current.bump(*part)?)?,
+        Some(Command::Check) | None => current,
+    };
     if args.json {
         let [major, minor, patch] = version.numbers;
         let document = serde_json::json!({
@@ -102,6 +133,15 @@ pub(crate) fn run(args: &Args, root: &Path, config: &Config) -> Result<()> {
         console::result(version);
     }
     Ok(())
+}
+
+fn write(sources: &Sources, version: Version) -> Result<Version> {
+    let edits = sources.set(&version)?;
+    edits.apply()?;
+    for path in edits.paths() {
+        console::note(format_args!("updated {}", shown(path, sources.root)));
+    }
+    Ok(version)
 }
 
 const NAME_THE_HEADER: &str =
@@ -151,35 +191,4 @@ fn with_header(request: Request) -> Result<Option<Request>> {
     } else {
         Err(usage("version macros are given, but no header", NAME_THE_HEADER))
     }
-}
-
-/// The version, and the `file:line` that it comes from.
-fn locate(root: &Path, request: Option<&Request>) -> Result<Option<(Version, String)>> {
-    if let Some(request) = request {
-        let reading = header::read(request)?;
-        let place = reading.place.to_string();
-        let place = Path::new(&place).strip_prefix(root).unwrap_or(Path::new(&place));
-        return Ok(Some((reading.version, place.display().to_string())));
-    }
-    let Some(statement) = manifests::cargo_version(root)? else { return Ok(None) };
-    Ok(Some((statement.version()?, format!("{}:{}", statement.file, statement.line))))
-}
-
-fn check(version: &Version, place: &str, statements: &[Statement]) -> Result<()> {
-    let describe = |statement: &Statement| {
-        let Statement { file, line, text } = statement;
-        match statement.wanted(version) {
-            Some(wanted) => format!("\n  {file}:{line} says {text}, not {wanted}"),
-            None => format!("\n  {file}:{line} says {text}, and PEP 440 cannot spell {version}"),
-        }
-    };
-    let others: String =
-        statements.iter().filter(|it| !it.agrees_with(version)).map(describe).collect();
-    if others.is_empty() {
-        return Ok(());
-    }
-    Err(failure(
-        format!("the versions disagree\n  {place} says {version}{others}"),
-        "correct the files that are behind; `cargo update --workspace` refreshes Cargo.lock",
-    ))
 }

@@ -30,6 +30,16 @@ impl Version {
         self.numbers
     }
 
+    /// The three numbers alone.
+    pub(super) fn core(&self) -> String {
+        self.numbers.map(|number| number.to_string()).join(".")
+    }
+
+    /// Everything after the numbers.
+    pub(super) fn ending(&self) -> String {
+        format!("{}{}", self.suffix, self.build)
+    }
+
     /// Whether this is a release, rather than a candidate or a snapshot on the way to one.
     pub(crate) fn is_final(&self) -> bool {
         !self.suffix.starts_with('-')
@@ -37,9 +47,7 @@ impl Version {
 
     /// `None` for a suffix such as `-snapshot`, which PEP 440 cannot spell.
     pub(super) fn pep440(&self) -> Option<String> {
-        let [major, minor, patch] = self.numbers;
-        let ending = pep440_ending(&format!("{}{}", self.suffix, self.build))?;
-        Some(format!("{major}.{minor}.{patch}{ending}"))
+        Some(self.core() + &pep440_ending(&self.ending())?)
     }
 
     /// The variables that steps see.
@@ -58,12 +66,9 @@ impl Version {
         .into()
     }
 
-    /// The same numbers with `-dev` and today's date in UTC, or that of `SOURCE_DATE_EPOCH`.
+    /// The same numbers with `-dev` and today's date.
     pub(crate) fn nightly(&self) -> Version {
-        let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let fixed = std::env::var("SOURCE_DATE_EPOCH").ok();
-        let seconds = fixed.and_then(|text| text.trim().parse().ok()).unwrap_or_else(now);
-        let suffix = format!("-dev{}", date_stamp(seconds));
+        let suffix = format!("-dev{}", today().replace('-', ""));
         Version { numbers: self.numbers, suffix, build: String::new() }
     }
 }
@@ -97,7 +102,7 @@ pub(super) fn split_numbers(text: &str) -> (Vec<u64>, &str) {
     (numbers, rest)
 }
 
-fn split_digits(text: &str) -> (&str, &str) {
+pub(super) fn split_digits(text: &str) -> (&str, &str) {
     text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()))
 }
 
@@ -170,7 +175,13 @@ pub(super) fn pep440_ending(ending: &str) -> Option<String> {
     rest.is_empty().then(|| normal + &local.replace(SEPARATORS, "."))
 }
 
-/// `YYYYMMDD` in UTC.
+/// `YYYY-MM-DD` in UTC: today, or the day of `SOURCE_DATE_EPOCH`.
+pub(crate) fn today() -> String {
+    let now = || SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
+    let fixed = std::env::var("SOURCE_DATE_EPOCH").ok();
+    date_stamp(fixed.and_then(|text| text.trim().parse().ok()).unwrap_or_else(now))
+}
+
 fn date_stamp(seconds: u64) -> String {
     const DAYS_IN_400_YEARS: u64 = 146_097;
     let days = seconds / 86_400;
@@ -183,7 +194,7 @@ fn date_stamp(seconds: u64) -> String {
             _ => 31,
         };
         if day < length {
-            return format!("{year}{month:02}{:02}", day + 1);
+            return format!("{year}-{month:02}-{:02}", day + 1);
         }
         day -= length;
         (year, month) = if month == 12 { (year + 1, 1) } else { (year, month + 1) };
@@ -224,10 +235,10 @@ mod tests {
 
     #[test]
     fn date_stamps_agree_with_gnu_date() {
-        assert_eq!(date_stamp(0), "19700101");
-        assert_eq!(date_stamp(951_868_799), "20000229");
-        assert_eq!(date_stamp(1_767_225_599), "20251231");
-        assert_eq!(date_stamp(1_767_225_600), "20260101");
-        assert_eq!(date_stamp(4_107_542_400), "21000301");
+        assert_eq!(date_stamp(0), "1970-01-01");
+        assert_eq!(date_stamp(951_868_799), "2000-02-29");
+        assert_eq!(date_stamp(1_767_225_599), "2025-12-31");
+        assert_eq!(date_stamp(1_767_225_600), "2026-01-01");
+        assert_eq!(date_stamp(4_107_542_400), "2100-03-01");
     }
 }

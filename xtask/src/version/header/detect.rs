@@ -20,7 +20,7 @@ pub(super) fn version(
 ) -> Result<Reading> {
     let named = named_members(macros, request)?;
     let mut families = families(macros);
-    let read = |family: &Family| with_named(family, &named).read(&request.header, packing);
+    let read = |family: &Family| with_named(family, &named).read(macros, &request.header, packing);
 
     // Roles are ordered so that one which holds a number comes first.
     if let Some(anchor) =

@@ -64,7 +64,7 @@ impl<'a> Member<'a> {
     }
 
     /// The text of a suffix or build macro, which some headers leave unquoted or set to `NULL`.
-    fn label(&self) -> Result<Option<String>> {
+    pub(super) fn label(&self) -> Result<Option<String>> {
         let (Some(tokens), None) = (&self.value, self.string()) else {
             return self.string().map(Some).ok_or_else(|| self.is_not("a string"));
         };
@@ -152,7 +152,12 @@ impl<'a> Family<'a> {
         self.playing(Role::String).filter_map(Member::dotted).any(|(numbers, _)| numbers.len() >= 3)
     }
 
-    pub(super) fn read(&self, header: &Path, packing: Option<&Packing>) -> Result<Reading> {
+    pub(super) fn read(
+        &self,
+        macros: &Macros,
+        header: &Path,
+        packing: Option<&Packing>,
+    ) -> Result<Reading> {
         let mut wholes = self.strings()?;
         wholes.extend(self.packed(packing)?);
         let (numbers, source) = self.numbers(header, &wholes)?;
@@ -194,6 +199,12 @@ impl<'a> Family<'a> {
             version,
             place: source.definition.place.clone(),
             family: self.name.clone(),
+            macros: macros.clone(),
+            meanings: self
+                .members
+                .iter()
+                .map(|it| (it.definition.name.clone(), it.meaning))
+                .collect(),
             values: self
                 .members
                 .iter()
@@ -314,7 +325,7 @@ struct Whole<'m, 'a> {
 /// Whether what a string says after its numbers fits `version`, in either spelling.
 fn agrees(string: &Version, version: &Version) -> bool {
     let split = |version: &Version| {
-        let ending = format!("{}{}", version.suffix, version.build);
+        let ending = version.ending();
         let (suffix, build) = ending.split_once('+').unwrap_or((&ending, ""));
         (pep440_ending(suffix).unwrap_or_else(|| suffix.to_owned()), build.to_owned())
     };

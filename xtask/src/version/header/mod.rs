@@ -1,20 +1,23 @@
-//! Reads the version of a C header, and refuses where the answer would be a guess.
+//! Reads and sets the version of a C header, and refuses where the answer would be a guess.
 
 mod detect;
 mod family;
 mod names;
 mod packing;
+mod rewrite;
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
+use self::names::Meaning;
 pub(super) use self::names::Role;
 use self::packing::Packing;
 use super::Version;
-use super::preprocessor::{Doubt, Pass, Place, Preprocessor};
+use super::preprocessor::{Doubt, Macros, Pass, Place, Preprocessor};
+use crate::edits::Edits;
 use crate::error::{failure, usage};
 
 const NAME_THE_MACROS: &str = "name the macros with `--macro ROLE=NAME`, or under [version.macros] \
@@ -39,12 +42,41 @@ pub(super) struct Reading {
     family: String,
     /// What each macro of the family expands to.
     values: BTreeMap<Rc<str>, String>,
+    /// The same macros, with the named ones first and the others as the header orders them.
+    meanings: Vec<(Rc<str>, Meaning)>,
+    macros: Macros,
+}
+
+impl Request {
+    fn packing(&self) -> Result<Option<Packing>> {
+        self.packing.as_deref().map(Packing::parse).transpose()
+    }
+}
+
+/// Plans the change to `version`, and makes sure that the header would then read that way.
+pub(super) fn set(request: &Request, version: &Version, edits: &mut Edits) -> Result<()> {
+    let reading = read(request, edits)?;
+    for (file, pieces) in rewrite::pieces(&reading, version, request.packing()?.as_ref())? {
+        edits.splice(&file, pieces)?;
+    }
+    let cannot = format!("cannot set {} to {version}", request.header.display());
+    let result = read(request, edits).context(cannot.clone())?.version;
+    if result == *version {
+        return Ok(());
+    }
+    let cure = if result.numbers == version.numbers {
+        "add a macro for the suffix, such as `#define LIB_VERSION_SUFFIX \"\"`; \
+         if the build supplies it, pass it with `-D`"
+    } else {
+        "give each of the three numbers a macro of its own"
+    };
+    Err(failure(format!("{cannot}: it would say {result}"), cure))
 }
 
 /// Reads the header as a compiler would, then again for each branch that could go the other way,
 /// to see that the version stays the same.
-pub(super) fn read(request: &Request) -> Result<Reading> {
-    let packing = request.packing.as_deref().map(Packing::parse).transpose()?;
+pub(super) fn read(request: &Request, edits: &Edits) -> Result<Reading> {
+    let packing = request.packing()?;
     if packing.is_some() && !request.macros.contains_key(&Role::Packed) {
         return Err(usage(
             "a packing is given, but no macro has the role `packed`",
@@ -53,7 +85,7 @@ pub(super) fn read(request: &Request) -> Result<Reading> {
     }
     let detect = |pass: &Pass| detect::version(&pass.macros, request, packing.as_ref());
     let mut preprocessor =
-        Preprocessor::new(&request.header, &request.defines, &request.undefines)?;
+        Preprocessor::new(&request.header, &request.defines, &request.undefines, edits)?;
     let plain = preprocessor.run(&[])?;
     let mut answer = detect(&plain);
 

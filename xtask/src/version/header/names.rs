@@ -105,6 +105,12 @@ pub(super) fn classify(name: &str) -> Option<(String, Meaning)> {
     says_version.then(|| (words.join("_"), Meaning::Plays(Role::String)))
 }
 
+/// Whether two names differ only as `LIB_MAJOR_VERSION` and `LIB_VER_MAJOR` do.
+pub(super) fn are_synonyms(one: &str, other: &str) -> bool {
+    let says_more = |word: &&str| !VERSION_WORDS.contains(word) && !NUMBER_WORDS.contains(word);
+    one.split('_').filter(says_more).eq(other.split('_').filter(says_more))
+}
+
 /// Whether `family` is such as `LIB_ABI`, where `library` is `LIB`.
 pub(super) fn is_side_version(family: &str, library: &str) -> bool {
     let subject = family.strip_prefix(library).and_then(|rest| rest.strip_prefix('_'));

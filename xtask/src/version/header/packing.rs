@@ -6,7 +6,19 @@ use crate::error::usage;
 use crate::version::preprocessor::{integer, tokens};
 
 /// What one step of major, minor and patch adds to the packed number.
+#[derive(Clone, Copy)]
 pub(super) struct Packing([u64; 3]);
+
+const USUAL_DECIMAL: &[[u64; 3]] = &[
+    [100, 10, 1],
+    [1000, 100, 1],
+    [10_000, 100, 1],
+    [100_000, 100, 1],
+    [1_000_000, 1000, 1],
+    [1_000_000, 10_000, 100],
+];
+const USUAL_HEX: &[[u64; 3]] =
+    &[[1 << 12, 1 << 8, 1 << 4], [1 << 16, 1 << 8, 1], [1 << 24, 1 << 16, 1 << 8]];
 
 impl Packing {
     /// Reads a C expression in `major`, `minor` and `patch`.
@@ -28,6 +40,20 @@ impl Packing {
                 "write it like `major*10000 + minor*100 + patch` or `major<<16 | minor<<8 | patch`",
             )
         })
+    }
+
+    /// The usual packings that make `packed` of `numbers`.
+    pub(super) fn that_give(packed: u64, numbers: [u64; 3], is_hex: bool) -> Vec<Packing> {
+        let usual = if is_hex { USUAL_HEX } else { USUAL_DECIMAL };
+        usual.iter().copied().map(Packing).filter(|it| it.pack(numbers) == Some(packed)).collect()
+    }
+
+    /// `None` if a number would spill into its neighbour.
+    pub(super) fn pack(&self, numbers: [u64; 3]) -> Option<u64> {
+        let mut terms = self.0.into_iter().zip(numbers);
+        let packed =
+            terms.try_fold(0_u64, |sum, (weight, it)| sum.checked_add(weight.checked_mul(it)?))?;
+        (self.unpack(packed) == numbers).then_some(packed)
     }
 
     pub(super) fn unpack(&self, mut packed: u64) -> [u64; 3] {

@@ -19,6 +19,8 @@ pub(crate) struct Token {
     pub(crate) text: Rc<str>,
     /// White space or a comment comes before it.
     pub(crate) spaced: bool,
+    /// Where it starts in its file. Expansion makes tokens for which this means nothing.
+    pub(crate) offset: usize,
 }
 
 impl Token {
@@ -47,13 +49,17 @@ pub(super) fn directives(source: &[u8]) -> Result<Vec<Line>, OpenComment> {
 
 /// Every line that has a token.
 pub(crate) fn lines(source: &[u8]) -> Result<Vec<Line>, OpenComment> {
-    let (text, line_starts) = join_lines(source.strip_prefix(b"\xef\xbb\xbf").unwrap_or(source));
-    let line_of = |offset| line_starts.partition_point(|&start| start <= offset);
+    let (text, line_starts) = join_lines(source);
+    let line_of = |offset| line_starts.partition_point(|start| start.joined <= offset);
     let mut lexer = Lexer { text: &text, at: 0, open_comment: None };
     let mut found = Vec::new();
     while lexer.at < text.len() {
         lexer.skip_space();
-        let (line, tokens) = (line_of(lexer.at), lexer.rest_of_line());
+        let (line, mut tokens) = (line_of(lexer.at), lexer.rest_of_line());
+        for token in &mut tokens {
+            let start = &line_starts[line_of(token.offset) - 1];
+            token.offset = start.source + (token.offset - start.joined);
+        }
         if !tokens.is_empty() {
             found.push(Line { line, tokens });
         }
@@ -79,13 +85,19 @@ pub(crate) fn spell(tokens: &[Token]) -> String {
     text
 }
 
-/// Removes line continuations and makes every line end `\n`. Also returns the offset in the
-/// result at which each line of the source starts.
-fn join_lines(mut source: &[u8]) -> (Vec<u8>, Vec<usize>) {
+/// The offsets of one line of the source, before and after lines are joined.
+struct LineStart {
+    source: usize,
+    joined: usize,
+}
+
+/// Removes a byte order mark and line continuations, and makes every line end `\n`.
+fn join_lines(whole: &[u8]) -> (Vec<u8>, Vec<LineStart>) {
+    let mut source = whole.strip_prefix(b"\xef\xbb\xbf").unwrap_or(whole);
     let mut text = Vec::with_capacity(source.len());
     let mut line_starts = Vec::new();
     while !source.is_empty() {
-        line_starts.push(text.len());
+        line_starts.push(LineStart { source: whole.len() - source.len(), joined: text.len() });
         let end = source.iter().position(|byte| matches!(byte, b'\n' | b'\r'));
         let (line, rest) = source.split_at(end.unwrap_or(source.len()));
         // gcc and clang allow blanks between the backslash and the end of the line.
@@ -109,13 +121,12 @@ struct Lexer<'a> {
 
 impl<'a> Lexer<'a> {
     fn rest_of_line(&mut self) -> Vec<Token> {
-        std::iter::from_fn(|| self.next())
-            .map(|(kind, text, spaced)| Token {
-                kind,
-                text: String::from_utf8_lossy(text).into(),
-                spaced,
-            })
-            .collect()
+        let token = || {
+            let (kind, text, spaced) = self.next()?;
+            let offset = self.at - text.len();
+            Some(Token { kind, text: String::from_utf8_lossy(text).into(), spaced, offset })
+        };
+        std::iter::from_fn(token).collect()
     }
 
     /// The next token on this line: its kind, its text and whether space comes before it.

@@ -43,7 +43,7 @@ pub(crate) struct Macro {
     /// `None` for a macro without parentheses.
     parameters: Option<Vec<Rc<str>>>,
     variadic: bool,
-    body: Vec<Token>,
+    pub(crate) body: Vec<Token>,
 }
 
 impl Macro {
@@ -70,7 +70,7 @@ impl Macro {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Macros(BTreeMap<Rc<str>, Rc<Macro>>);
 
 impl Macros {
@@ -252,5 +252,5 @@ impl<'a> Expander<'a> {
 
 fn stringify(tokens: &[Token]) -> Token {
     let escaped = lex::spell(tokens).replace('\\', "\\\\").replace('"', "\\\"");
-    Token { kind: Kind::String, text: format!("\"{escaped}\"").into(), spaced: false }
+    Token { kind: Kind::String, text: format!("\"{escaped}\"").into(), spaced: false, offset: 0 }
 }

@@ -18,7 +18,9 @@ use self::evaluate::Status;
 pub(crate) use self::evaluate::{integer, string};
 pub(super) use self::lex::{Kind, Token, spell, tokens};
 pub(crate) use self::macros::{Macro, Macros, Place};
+pub(super) use self::parse::is_bazel;
 use self::parse::{Branch, Conditional, Item};
+use crate::edits::Edits;
 use crate::error::usage;
 
 /// A branch that could go the other way.
@@ -33,6 +35,7 @@ pub(super) struct Preprocessor<'a> {
     header: &'a Path,
     defines: Vec<Rc<Macro>>,
     undefines: &'a [String],
+    edits: &'a Edits,
     parsed: HashMap<PathBuf, Rc<[Item]>>,
 }
 
@@ -55,14 +58,16 @@ struct Test {
 }
 
 impl<'a> Preprocessor<'a> {
-    /// `defines` and `undefines` are what a compiler takes after `-D` and `-U`.
+    /// `defines` and `undefines` are what a compiler takes after `-D` and `-U`. Files are read
+    /// as they will be after `edits`.
     pub(super) fn new(
         header: &'a Path,
         defines: &[String],
         undefines: &'a [String],
+        edits: &'a Edits,
     ) -> Result<Self> {
         let defines = defines.iter().map(|flag| define_flag(flag)).collect::<Result<_>>()?;
-        Ok(Preprocessor { header, defines, undefines, parsed: HashMap::new() })
+        Ok(Preprocessor { header, defines, undefines, edits, parsed: HashMap::new() })
     }
 
     /// Reads the header as a compiler would, except that the `reversed` branches go the other way.
@@ -92,7 +97,10 @@ impl<'a> Preprocessor<'a> {
         }
         let items = match self.parsed.get(&identity) {
             Some(items) => items.clone(),
-            None => parse::file(path)?.into(),
+            None => {
+                let planned = self.edits.written().find(|(file, _)| *file == identity);
+                parse::file(path, planned.map(|(_, source)| source))?.into()
+            }
         };
         self.parsed.insert(identity.clone(), items.clone());
         self.execute(&items, &identity, reversed, depth, pass)

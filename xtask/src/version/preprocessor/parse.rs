@@ -56,10 +56,15 @@ impl Conditional {
     }
 }
 
-pub(super) fn file(path: &Path) -> Result<Vec<Item>> {
-    let source = read(path)?;
+pub(crate) fn is_bazel(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == "bzl")
+}
+
+/// `planned` takes the place of what the file holds.
+pub(super) fn file(path: &Path, planned: Option<&[u8]>) -> Result<Vec<Item>> {
+    let source = planned.map_or_else(|| read(path), |source| Ok(source.to_vec()))?;
     let file: Rc<Path> = path.into();
-    if path.extension().is_some_and(|extension| extension == "bzl") {
+    if is_bazel(path) {
         return Ok(starlark_constants(&source, &file));
     }
     let directives = lex::directives(&source).map_err(|comment| {
@@ -91,17 +96,21 @@ fn read(path: &Path) -> Result<Vec<u8>> {
 /// Bazel's `NAME = "text"` says what `#define NAME "text"` says.
 fn starlark_constants(source: &[u8], file: &Rc<Path>) -> Vec<Item> {
     let text = String::from_utf8_lossy(source).replace('\'', "\"");
+    let mut end = 0;
     let constant = |(line, number): (&str, usize)| {
-        let code = line.split('#').next().unwrap_or_default();
+        end += line.len();
+        let line = line.trim_start_matches('\u{feff}');
+        let code = line.split('#').next().unwrap_or_default().trim_end();
         match lex::tokens(code).as_slice() {
             [name, equals, value] if !name.spaced && equals.is("=") => {
                 let place = Place::Line(file.clone(), number);
-                Macro::parse(&[name.clone(), value.clone()], place)
+                let value = Token { offset: end - line.len() + value.offset, ..value.clone() };
+                Macro::parse(&[name.clone(), value], place)
             }
             _ => None,
         }
     };
-    let lines = text.trim_start_matches('\u{feff}').lines().zip(1..);
+    let lines = text.split_inclusive('\n').zip(1..);
     lines.filter_map(constant).map(|definition| Item::Define(definition.into())).collect()
 }
 
