@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer};
 
 use crate::error::{suggestion, usage};
 use crate::toolchain::{self, Rust};
-use crate::{abi, files, install, notes, version};
+use crate::{abi, files, install, notes, release, version};
 
 pub(crate) const CONFIG_FILE: &str = "ci/tfci.toml";
 const FORMAT: u32 = 1;
@@ -29,6 +29,7 @@ pub(crate) struct Config {
     pub(crate) notes: Option<notes::Config>,
     pub(crate) dist: Option<install::Config>,
     pub(crate) abi: Option<abi::Config>,
+    pub(crate) release: release::Config,
     pub(crate) toolchains: IndexMap<String, Toolchain>,
     pub(crate) jobs: IndexMap<String, Job>,
 }

@@ -20,6 +20,7 @@ mod notes;
 mod pipeline;
 mod presets;
 mod project;
+mod release;
 mod report;
 mod secrets;
 mod toolchain;

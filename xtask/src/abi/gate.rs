@@ -87,6 +87,10 @@ impl<'a> Gate<'a> {
     }
 }
 
+pub(crate) fn is_configured(project: &Project) -> bool {
+    project.config.abi.is_some() || Gate::new(project).baseline_path.exists()
+}
+
 /// Fails if the ABI has changed by more than the step to `next` allows.
 pub(crate) fn check_release(project: &Project, next: &Version) -> Result<()> {
     let gate = Gate::new(project);

@@ -19,7 +19,7 @@ use self::baseline::Baseline;
 use self::bump::Bump;
 use self::compare::{Change, Changes, Verdict};
 use self::gate::Gate;
-pub(crate) use self::gate::{baseline_update, check_release};
+pub(crate) use self::gate::{baseline_update, check_release, is_configured};
 pub(crate) use self::header::{Headers, Request};
 use self::interface::Interface;
 use self::types::Type;

@@ -68,6 +68,15 @@ pub(super) fn test(mut args: TestArgs, mut project: Project) -> Result<u8> {
     start(&args, &selection, &project, Choice::Host)
 }
 
+/// Whether `jobs` pass. One that would be skipped has not passed.
+pub(super) fn gate(jobs: &[String], project: &Project) -> Result<bool> {
+    let display = Display { verbose: false, quiet: false, format: Format { json: false } };
+    let options = Options { strict: true, ..Options::default() };
+    let args = TestArgs { dry_run: false, options, display };
+    let selection = Selection { jobs: jobs.to_vec(), toolchains: Vec::new() };
+    Ok(start(&args, &selection, project, Choice::Configured)? == 0)
+}
+
 fn start(args: &TestArgs, selection: &Selection, project: &Project, choice: Choice) -> Result<u8> {
     let selection = selection.with_absolute_folders(&project.config);
     let plan = Plan::new(&project.config, &selection)?;

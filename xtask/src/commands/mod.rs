@@ -14,7 +14,7 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::project::Project;
-use crate::{abi, console, dist, install, notes, version};
+use crate::{abi, console, dist, install, notes, release, version};
 
 /// Build, test and release a native library, the same on a laptop and in CI.
 #[derive(Debug, Parser)]
@@ -51,9 +51,9 @@ enum Command {
     Doctor(Format),
     /// Write ci/tfci.toml and a GitHub workflow for a Cargo project
     Init(init::Args),
-    /// Read or check the project's version
+    /// Read, set or check the project's version
     Version(version::Args),
-    /// Write, check and draft release notes
+    /// Write, check, build and read release notes
     Notes(notes::Args),
     /// Compare headers, or hold the library to the ABI of its last release
     Abi(abi::Args),
@@ -61,6 +61,8 @@ enum Command {
     Dist(dist::Args),
     /// Build the library and lay it out under a prefix
     Install(install::Args),
+    /// Print the plan of a release, or cut it
+    Release(release::Args),
     /// Print a completion script for a shell
     Completions { shell: clap_complete::Shell },
 }
@@ -99,6 +101,10 @@ impl Cli {
             Command::Abi(args) => abi::run(&args),
             Command::Dist(args) => dist::run(&args, &Project::find()?).map(|()| 0),
             Command::Install(args) => install::run(&args, &Project::find()?).map(|()| 0),
+            Command::Release(args) => {
+                let project = Project::find()?;
+                release::run(&args, &project, |jobs| ci::gate(jobs, &project)).map(|()| 0)
+            }
             Command::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Self::command(), "tfci", &mut script);
