@@ -4,13 +4,53 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use runnel_core::{
-    Arg, Attrs, BoundOp, Facts, Function, Graph, Library, NodeId, NodeSpec, Port, Registry, Result,
-    Subgraph, ensure, invalid,
+    Arg, Attrs, BoundOp, Definition, Facts, Function, FunctionRef, Graph, Library, NodeId,
+    NodeSpec, Port, PortType, Registry, Result, Subgraph, ensure, error, invalid,
 };
 use runnel_proto::NodeDef;
 
 use crate::node_defs::{Dialect, add_nodes};
 use crate::passes::add_placeholder;
+
+/// The name and attributes of the function that `op` calls.
+pub(crate) fn callee(op: &BoundOp) -> Option<(&str, &Attrs)> {
+    match (op.definition(), op.name()) {
+        (Definition::Function, name) => Some((name, op.attrs())),
+        (_, "PartitionedCall" | "StatefulPartitionedCall") => {
+            let function = op.attrs().get::<&FunctionRef>("f").ok()?;
+            Some((&function.name, &function.attrs))
+        }
+        _ => None,
+    }
+}
+
+pub(crate) fn find<'a>(library: &'a Library, name: &str) -> Result<&'a Arc<Function>> {
+    library.get(name).ok_or_else(|| error!(NotFound, "no function is named '{name}'"))
+}
+
+/// `function` as an op, with those of `attrs` that it declares.
+pub(crate) fn signature(function: &Function, attrs: &Attrs) -> Result<BoundOp> {
+    let declared =
+        |(attr, _): &(&str, _)| function.schema.attrs.iter().any(|spec| spec.name == *attr);
+    let attrs = attrs.iter().filter(declared).map(|(attr, value)| (attr, value.clone())).collect();
+    BoundOp::new(Definition::Function, function.schema.clone(), attrs)
+}
+
+pub(crate) fn check_call(
+    inputs: &[PortType],
+    outputs: &[PortType],
+    signature: &BoundOp,
+) -> Result<()> {
+    let show = |sides: [&[PortType]; 2]| {
+        let [inputs, outputs] =
+            sides.map(|types| Vec::from_iter(types.iter().map(ToString::to_string)).join(", "));
+        format!("({inputs}) -> ({outputs})")
+    };
+    let (declared, called) =
+        ([signature.input_types(), signature.output_types()], [inputs, outputs]);
+    ensure!(declared == called, "it is {}, but is called as {}", show(declared), show(called));
+    Ok(())
+}
 
 /// The body of `function` for the attributes of `signature`. Its feeds are the arguments, its
 /// fetches the results, and its targets the nodes that run for their effects.

@@ -3,6 +3,7 @@
 //! This crate is internal to Runnel: its API may change in any release.
 
 mod checkpoint;
+mod control_flow;
 mod emitter;
 mod function;
 mod import;
@@ -17,6 +18,7 @@ mod plan;
 mod saved_model;
 mod session;
 
+pub use control_flow::CONTROL_FLOW_OPS;
 pub use emitter::GraphEmitter;
 pub use import::{decode_graph, import, import_with};
 pub use import_options::{ImportOptions, Imported, Source};

@@ -112,10 +112,14 @@ impl PartialRun {
     /// For each node, whether it must run before the `pending` ones are done.
     fn needed(&self, mut pending: Vec<NodeId>, is_done: &[bool]) -> Result<Vec<bool>> {
         let mut needed = vec![false; is_done.len()];
-        while let Some(id) = pending.pop() {
-            if !is_done[id.0] && !std::mem::replace(&mut needed[id.0], true) {
-                pending.extend(self.subgraph.graph[id].predecessors());
+        while !pending.is_empty() {
+            while let Some(id) = pending.pop() {
+                if !is_done[id.0] && !std::mem::replace(&mut needed[id.0], true) {
+                    pending.extend(self.subgraph.graph[id].predecessors());
+                }
             }
+            let begun = self.plan.loops().filter(|nodes| nodes.iter().any(|id| needed[id.0]));
+            pending.extend(begun.flatten().filter(|id| !needed[id.0]));
         }
         match self.subgraph.feeds.iter().position(|feed| needed[feed.node.0]) {
             Some(index) => Err(invalid!("'{}' must be fed first", self.feeds[index].name)),

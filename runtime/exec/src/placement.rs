@@ -2,9 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use runnel_core::{Arg, Attrs, Device, Graph, KernelDef, Node, Result, error, invalid};
+use runnel_core::{
+    Arg, AttrValue, Attrs, Device, Graph, KernelDef, Node, Registry, Result, error, invalid,
+};
+use runnel_proto::attr_value::Value;
 
 use crate::Runtime;
+use crate::control_flow::Control;
 
 pub(crate) struct Placement<'a> {
     /// An index into the runtime's devices.
@@ -19,26 +23,62 @@ pub(crate) enum Memory {
     Device(usize),
 }
 
-/// Places every node, or lists every op that cannot run.
-pub(crate) fn place<'a>(runtime: &'a Runtime, graph: &Graph) -> Result<Vec<Placement<'a>>> {
+/// Places every node but those that steer the run, or lists every op that cannot run.
+pub(crate) fn place<'a>(runtime: &'a Runtime, graph: &Graph) -> Result<Vec<Option<Placement<'a>>>> {
     let mut placements = Vec::with_capacity(graph.nodes().len());
     let (mut missing, mut first) = (BTreeSet::new(), None);
     for node in graph.nodes() {
-        match place_node(runtime, node).map_err(|error| error.context(&***node))? {
-            Some(placement) => placements.push(placement),
-            None => {
-                missing.insert(node.op.name());
-                first.get_or_insert(node);
-            }
+        if Control::of(&node.op).is_some() {
+            placements.push(None);
+            continue;
         }
+        let placement = place_node(runtime, node).map_err(|error| error.context(&***node))?;
+        if placement.is_none() {
+            missing.insert(node.op.name());
+            first.get_or_insert(node);
+        }
+        placements.push(placement);
     }
     let Some(first) = first else { return Ok(placements) };
+    missing.extend(missing_in_functions(&runtime.registry, graph));
     let missing = Vec::from_iter(missing).join(", ");
     Err(error!(
         Unimplemented,
         "this run needs ops that Runnel does not implement: {missing}; the first use is {}",
         ***first
     ))
+}
+
+/// The ops that the registry lacks, in the branches and loop bodies that `graph` can reach.
+fn missing_in_functions<'a>(registry: &Registry, graph: &'a Graph) -> BTreeSet<&'a str> {
+    let mut pending: Vec<&str> = Vec::new();
+    for node in graph.nodes().iter().filter(|node| Control::of(&node.op).is_some()) {
+        pending.push(node.op.name());
+        for (_, value) in node.op.attrs().iter() {
+            match value {
+                AttrValue::Function(function) => pending.push(&function.name),
+                AttrValue::Functions(list) => pending.extend(list.iter().map(|it| &*it.name)),
+                _ => {}
+            }
+        }
+    }
+    let mut seen = BTreeSet::new();
+    while let Some(name) = pending.pop() {
+        let function = graph.library.get(name).filter(|_| !seen.contains(name));
+        seen.insert(name);
+        for def in function.iter().flat_map(|function| &function.def.node_def) {
+            pending.push(&def.op);
+            for value in def.attr.values().filter_map(|attr| attr.value.as_ref()) {
+                match value {
+                    Value::Func(function) => pending.push(&function.name),
+                    Value::List(list) => pending.extend(list.func.iter().map(|it| &*it.name)),
+                    _ => {}
+                }
+            }
+        }
+    }
+    seen.retain(|name| !registry.contains(name) && graph.library.get(name).is_none());
+    seen
 }
 
 /// The device that the node asks for if it can run the op, or else the first that can.

@@ -14,7 +14,7 @@ use runnel_proto::{RunMetadata, RunOptions};
 use crate::monitor::Monitor;
 use crate::passes::extract;
 use crate::placement::Placement;
-use crate::plan::Plan;
+use crate::plan::{FunctionPlans, Plan};
 
 /// Beyond this many combinations of feeds, fetches and targets, the oldest plan is dropped.
 const MAX_PLANS: usize = 128;
@@ -40,6 +40,7 @@ pub struct Session {
     plans: RwLock<VecDeque<CachedPlan>>,
     /// By node name. These are shared by all plans, so that a random op has one stream.
     stateful_kernels: Mutex<HashMap<String, Vec<StatefulKernel>>>,
+    function_plans: FunctionPlans,
     is_closed: AtomicBool,
 }
 
@@ -60,8 +61,8 @@ impl Session {
     pub fn new(runtime: Runtime) -> Self {
         let environment =
             Environment { resources: Resources::default(), files: runtime.files.clone() };
-        let (plans, stateful_kernels, is_closed) = Default::default();
-        Self { runtime, environment, plans, stateful_kernels, is_closed }
+        let (plans, stateful_kernels, function_plans, is_closed) = Default::default();
+        Self { runtime, environment, plans, stateful_kernels, function_plans, is_closed }
     }
 
     /// Every call must be given the same graph, which may have grown. It is locked only while a
@@ -137,6 +138,10 @@ impl Session {
         let graph = Self::lock_checked(graph, ports, targets)?;
         let subgraph = extract(&self.runtime.registry, &graph, feeds, fetches, targets)?;
         drop(graph);
+        self.apply_passes(subgraph)
+    }
+
+    pub(crate) fn apply_passes(&self, subgraph: Subgraph) -> Result<Subgraph> {
         self.runtime.passes.iter().try_fold(subgraph, |subgraph, pass| pass.run(subgraph))
     }
 
@@ -155,6 +160,10 @@ impl Session {
 
     pub(crate) fn monitor(&self, options: &RunOptions) -> Monitor<'_> {
         Monitor::new(&self.runtime, &self.is_closed, options)
+    }
+
+    pub(crate) fn function_plans(&self) -> &FunctionPlans {
+        &self.function_plans
     }
 
     pub(crate) fn environment(&self) -> &Environment {

@@ -4,12 +4,13 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use runnel_core::{
-    Attrs, BoundOp, Definition, FunctionRef, Graph, Library, Node, NodeId, NodeSpec, Pass, Port,
-    Registry, Result, Subgraph, ensure, error,
+    Attrs, BoundOp, Graph, Library, Node, NodeId, NodeSpec, Pass, Port, Registry, Result, Subgraph,
+    ensure, error,
 };
 
 use super::{Mapping, Prune};
-use crate::function::instantiate;
+use crate::control_flow::has_dead_tensors;
+use crate::function::{callee, check_call, find, instantiate, signature};
 
 /// Inlining recurses once for each level. Keras nests a few calls for each nested model.
 const MAX_DEPTH: usize = 64;
@@ -17,7 +18,8 @@ const MAX_DEPTH: usize = 64;
 /// Twenty small functions that each call the next one twice would pass this.
 const MAX_NODES: usize = 1 << 19;
 
-/// Leaves no `PartitionedCall`, `StatefulPartitionedCall` or direct call in the graph.
+/// Leaves no `PartitionedCall`, `StatefulPartitionedCall` or direct call in the graph, except
+/// where the graph or the function has TensorFlow 1 control flow: deadness and frames end at a call.
 ///
 /// It keeps each body that it builds, so that all of a session's plans share a function's
 /// constants. One instance must therefore see only one graph.
@@ -45,7 +47,7 @@ impl Inline {
 
     fn flatten(&self, subgraph: Subgraph, depth: usize) -> Result<Subgraph> {
         let Subgraph { graph, feeds, fetches, targets } = &subgraph;
-        if !graph.nodes().iter().any(|node| callee(&node.op).is_some()) {
+        if !graph.nodes().iter().any(|node| callee(&node.op).is_some()) || has_dead_tensors(graph) {
             return Ok(subgraph);
         }
         let mut flat = Graph::with_library(graph.library.clone());
@@ -59,7 +61,11 @@ impl Inline {
             // Naming every call on the way down would bury the cause.
             let body =
                 body.map_err(|error| if depth == 0 { error.context(&***node) } else { error })?;
-            self.splice(&mut flat, &mut mapping, node, &body)?;
+            if has_dead_tensors(&body.graph) {
+                mapping.add(&mut flat, node, mapping.spec(node))?;
+            } else {
+                self.splice(&mut flat, &mut mapping, node, &body)?;
+            }
         }
         mapping.finish(flat, feeds, fetches, targets)
     }
@@ -72,8 +78,7 @@ impl Inline {
         call: &BoundOp,
         depth: usize,
     ) -> Result<Arc<Subgraph>> {
-        let function =
-            library.get(name).ok_or_else(|| error!(NotFound, "no function is named '{name}'"))?;
+        let function = find(library, name)?;
         ensure!(
             depth < MAX_DEPTH,
             "function '{name}' is recursive, or nested {MAX_DEPTH} calls deep"
@@ -81,13 +86,8 @@ impl Inline {
         let in_function =
             |error: runnel_core::Error| error.context(format_args!("function '{name}'"));
 
-        let declared =
-            |(attr, _): &(&str, _)| function.schema.attrs.iter().any(|spec| spec.name == *attr);
-        let attrs =
-            attrs.iter().filter(declared).map(|(attr, value)| (attr, value.clone())).collect();
-        let signature = BoundOp::new(Definition::Function, function.schema.clone(), attrs)
-            .map_err(in_function)?;
-        check_call(call, &signature).map_err(in_function)?;
+        let signature = signature(function, attrs).map_err(in_function)?;
+        check_call(call.input_types(), call.output_types(), &signature).map_err(in_function)?;
 
         let lock = || self.bodies.lock().unwrap_or_else(PoisonError::into_inner);
         let matches = |body: &&Body| body.attrs == *signature.attrs();
@@ -176,32 +176,4 @@ fn add(
     let spec =
         NodeSpec { controls, ..NodeSpec::new(graph.unique_name(name), Arc::new(op), inputs) };
     graph.add_inferred(spec, Arc::default())
-}
-
-/// The name and attributes of the function that `op` calls.
-fn callee(op: &BoundOp) -> Option<(&str, &Attrs)> {
-    match (op.definition(), op.name()) {
-        (Definition::Function, name) => Some((name, op.attrs())),
-        (_, "PartitionedCall" | "StatefulPartitionedCall") => {
-            let function = op.attrs().get::<&FunctionRef>("f").ok()?;
-            Some((&function.name, &function.attrs))
-        }
-        _ => None,
-    }
-}
-
-fn check_call(call: &BoundOp, signature: &BoundOp) -> Result<()> {
-    let show = |op: &BoundOp| {
-        let [inputs, outputs] = [op.input_types(), op.output_types()]
-            .map(|types| types.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "));
-        format!("({inputs}) -> ({outputs})")
-    };
-    ensure!(
-        call.input_types() == signature.input_types()
-            && call.output_types() == signature.output_types(),
-        "it is {}, but is called as {}",
-        show(signature),
-        show(call)
-    );
-    Ok(())
 }
