@@ -15,7 +15,9 @@ const MAX_CPU_DEVICES: usize = 1024;
 pub(crate) fn registry() -> Result<Arc<Registry>> {
     static REGISTRY: LazyLock<Result<Arc<Registry>>> = LazyLock::new(|| {
         let mut registry = Registry::default();
-        for ops in runnel_ops::FAMILIES.iter().chain(&[runnel_exec::OPS, runnel_exec::CONTROL_FLOW_OPS]) {
+        for ops in
+            runnel_ops::FAMILIES.iter().chain(&[runnel_exec::OPS, runnel_exec::CONTROL_FLOW_OPS])
+        {
             registry.add_ops(ops)?;
         }
         Ok(Arc::new(registry))

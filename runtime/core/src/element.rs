@@ -18,6 +18,16 @@ impl Handle {
         Self(Some(object))
     }
 
+    /// The object for changing, which is first copied if another handle shares it.
+    pub fn make_mut<T: Any + Clone + Send + Sync>(&mut self) -> Result<&mut T> {
+        let object = self.get::<T>()?;
+        if self.0.as_ref().is_some_and(|shared| Arc::strong_count(shared) > 1) {
+            *self = Self::new(Arc::new(object.clone()));
+        }
+        let object = self.0.as_mut().and_then(Arc::get_mut).and_then(|it| it.downcast_mut());
+        object.ok_or_else(|| invalid!("the handle's object is in use elsewhere"))
+    }
+
     /// The object, which must be a `T`.
     pub fn get<T: Any>(&self) -> Result<&T> {
         self.0.as_deref().and_then(|object| object.downcast_ref()).ok_or_else(|| {

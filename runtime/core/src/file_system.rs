@@ -1,7 +1,7 @@
-//! File access. The runtime reads models, checkpoints and assets through this alone.
+//! File access. The runtime reads and writes models, checkpoints and assets through this alone.
 
-use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,15 @@ pub trait FileSystem: Send + Sync {
 
     /// Whether there is a file or a folder at `path`.
     fn exists(&self, path: &Path) -> bool;
+
+    /// Creates or replaces a file, and the folders above it. It is on the disk when this returns.
+    fn write(&self, path: &Path, chunks: &[&[u8]]) -> Result<()>;
+
+    /// Moves a file in one step, replacing any at `to`.
+    fn rename(&self, from: &Path, to: &Path) -> Result<()>;
+
+    /// Removes a file, or a folder that is empty.
+    fn remove(&self, path: &Path) -> Result<()>;
 
     /// The whole of a file.
     fn read(&self, path: &Path) -> Result<Vec<u8>> {
@@ -57,6 +66,25 @@ impl FileSystem for LocalFileSystem {
     fn exists(&self, path: &Path) -> bool {
         path.exists()
     }
+
+    fn write(&self, path: &Path, chunks: &[&[u8]]) -> Result<()> {
+        let write = || {
+            path.parent().map(fs::create_dir_all).transpose()?;
+            let mut file = io::BufWriter::new(File::create(path)?);
+            chunks.iter().try_for_each(|chunk| file.write_all(chunk))?;
+            file.into_inner()?.sync_all()
+        };
+        write().map_err(|cause| io_error(path, &cause))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        fs::rename(from, to).map_err(|cause| io_error(to, &cause))
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        let removed = if path.is_dir() { fs::remove_dir(path) } else { fs::remove_file(path) };
+        removed.map_err(|cause| io_error(path, &cause))
+    }
 }
 
 impl RandomAccessFile for LocalFile {
@@ -74,7 +102,10 @@ fn io_error(path: &Path, cause: &io::Error) -> Error {
         ErrorKind::NotFound => Code::NotFound,
         ErrorKind::PermissionDenied => Code::PermissionDenied,
         ErrorKind::UnexpectedEof => Code::OutOfRange,
-        ErrorKind::NotADirectory => Code::FailedPrecondition,
+        ErrorKind::StorageFull | ErrorKind::QuotaExceeded => Code::ResourceExhausted,
+        ErrorKind::NotADirectory | ErrorKind::IsADirectory | ErrorKind::AlreadyExists => {
+            Code::FailedPrecondition
+        }
         ErrorKind::InvalidInput | ErrorKind::InvalidFilename => Code::InvalidArgument,
         _ => Code::Unknown,
     };

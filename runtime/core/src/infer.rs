@@ -14,7 +14,7 @@ pub struct Facts {
     pub value: Option<Tensor>,
     /// The elements of an integer vector of which only some are known, such as a shape.
     pub partial_value: Option<Vec<Option<i64>>>,
-    /// For a resource handle, the shape of the variable behind it.
+    /// For a resource handle, the shape of the variable behind it. For a list, of an element.
     pub handle_shape: PartialShape,
 }
 

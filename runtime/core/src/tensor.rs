@@ -70,6 +70,11 @@ impl Tensor {
         Self { dtype: DType::Resource, shape: Shape::default(), buffer: Some(Arc::new(buffer)) }
     }
 
+    /// A scalar variant tensor that holds `value`.
+    pub fn variant(value: impl Any + Send + Sync) -> Self {
+        Self { dtype: DType::Variant, ..Self::resource(Arc::new(value)) }
+    }
+
     /// Uses the caller's memory, dropping `guard` when done with it. Memory that is not aligned
     /// to 64 bytes is copied and released at once, as in TensorFlow; so is any on failure.
     ///
@@ -233,7 +238,7 @@ impl Tensor {
         }
     }
 
-    /// The object that a one-element resource tensor refers to.
+    /// The object that a one-element resource or variant tensor refers to.
     pub fn to_resource<T: Any>(&self) -> Result<&T> {
         self.expect_single()?;
         self.items::<Handle>()?[0].get()

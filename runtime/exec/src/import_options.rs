@@ -5,6 +5,7 @@ use std::fmt;
 
 use runnel_core::{Graph, NodeId, Port, Result, ensure, invalid, split_port_name};
 use runnel_proto::NodeDef;
+use runnel_proto::attr_value::Value;
 
 /// What a node's input names: an output of a node, or with `None` a control edge from it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,7 +114,17 @@ impl<'a> Splice<'a> {
         if def.device.is_empty() {
             def.device.clone_from(&self.options.default_device);
         }
-        def.name = self.names[&def.name].clone();
+        let name = self.names[&def.name].clone();
+        // Two imports of one loop must not share its frame.
+        if matches!(def.op.as_str(), "Enter" | "RefEnter")
+            && !self.options.prefix.is_empty()
+            && let Some(prefix) = name.rfind(&def.name).map(|end| &name[..end])
+            && let Some(Value::S(frame)) =
+                def.attr.get_mut("frame_name").and_then(|it| it.value.as_mut())
+        {
+            frame.splice(..0, prefix.bytes());
+        }
+        def.name = name;
         Ok(())
     }
 

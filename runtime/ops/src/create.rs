@@ -79,10 +79,7 @@ const ZEROS_LIKE: Op = Op::new("ZerosLike")
     .outputs(&["y: T"])
     .attrs(&["T: type"])
     .shape(same_shape)
-    .cpu(|cx| match cx.input(0).dtype() {
-        dtype @ (DType::Resource | DType::Variant) => Err(crate::support::unsupported(dtype)),
-        dtype => cx.set_output(0, Tensor::zeros(dtype, cx.input(0).shape())?),
-    })
+    .cpu(|cx| cx.set_output(0, crate::lists::zeros_like(cx.input(0))?))
     .no_gradient();
 
 const ONES_LIKE: Op = ZEROS_LIKE

@@ -12,6 +12,7 @@ pub(crate) const OPS: &[Op] = &[
     NO_OP,
     IDENTITY,
     IDENTITY.renamed("IdentityN").attrs(&["T: list(type) >= 1"]),
+    IDENTITY.renamed("RefIdentity").inputs(&["input: Ref(T)"]).outputs(&["output: Ref(T)"]),
     IDENTITY.renamed("StopGradient").no_gradient(),
     IDENTITY.renamed("Snapshot"),
     PREVENT_GRADIENT,

@@ -14,6 +14,7 @@ mod gather;
 mod image;
 mod layout;
 mod linalg;
+mod lists;
 mod nn;
 mod optimisers;
 mod parsing;
@@ -46,6 +47,7 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     image::OPS,
     layout::OPS,
     linalg::OPS,
+    lists::OPS,
     nn::OPS,
     optimisers::OPS,
     parsing::OPS,

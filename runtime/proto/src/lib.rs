@@ -31,6 +31,11 @@ pub fn read_varint(bytes: &mut &[u8]) -> Option<u64> {
     buffa::encoding::decode_varint(bytes).ok()
 }
 
+/// Appends one varint to `bytes`.
+pub fn write_varint(value: u64, bytes: &mut Vec<u8>) {
+    buffa::encoding::encode_varint(value, bytes);
+}
+
 /// Whether two messages encode to the same bytes.
 pub fn same_encoding<M: Message>(a: &M, b: &M) -> bool {
     a.try_encode_to_vec().is_ok_and(|a| b.try_encode_to_vec().is_ok_and(|b| a == b))

@@ -4,7 +4,7 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use runnel::Code::{DataLoss, InvalidArgument, NotFound, OutOfRange};
+use runnel::Code::{DataLoss, FailedPrecondition, InvalidArgument, NotFound, OutOfRange};
 use runnel::{Element, Result, Tensor};
 use tempfile::TempDir;
 
@@ -102,4 +102,66 @@ fn a_damaged_index_never_gives_wrong_values() {
             Err(error) => assert_eq!(error.code(), DataLoss, "{error}"),
         }
     }
+}
+
+/// Saves the two halves of a vector, and some words, in two shards, and merges them.
+fn save_halves(folder: &Path, second_name: &str) -> Result<()> {
+    let session = session(&format!(
+        "a = Placeholder() dtype=string
+        b = Placeholder() dtype=string
+        both = Pack(a, b) T=string N=2
+        merged = Placeholder() dtype=string
+        slices_a = Placeholder() dtype=string
+        slices_b = Placeholder() dtype=string
+        names_a = Const() dtype=string value=string<2>:v,words
+        names_b = Const() dtype=string value=string<2>:v,{second_name}
+        low = Const() dtype=int32 value=int32<2>:1,2
+        high = Const() dtype=int32 value=int32<2>:3,4
+        words = Const() dtype=string value=string<3>:one,,three
+        save_a = SaveV2(a, names_a, slices_a, low, words) dtypes=[int32,string]
+        save_b = SaveV2(b, names_b, slices_b, high, words) dtypes=[int32,string]
+        merge = MergeV2Checkpoints(both, merged, ^save_a, ^save_b)"
+    ));
+    let [a, b, merged] = ["parts/a", "parts/b", "merged"].map(|name| {
+        Tensor::new(&[], &[folder.join(name).as_os_str().as_bytes().to_vec()]).unwrap()
+    });
+    let [low, high] =
+        ["4 0,2", "4 2,2"].map(|slice| Tensor::new(&[2], &[Vec::from(slice), vec![]]).unwrap());
+    let feeds =
+        [("a", &a), ("b", &b), ("merged", &merged), ("slices_a", &low), ("slices_b", &high)];
+    session.run_with_targets(&feeds, &[], &["merge"]).map(drop)
+}
+
+fn names_in(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).unwrap();
+    let mut names =
+        Vec::from_iter(entries.map(|it| it.unwrap().file_name().into_string().unwrap()));
+    names.sort();
+    names
+}
+
+#[test]
+fn saved_shards_merge_into_one_checkpoint() {
+    let folder = TempDir::new().unwrap();
+    save_halves(folder.path(), "more").unwrap();
+    let prefix = folder.path().join("merged");
+    assert_eq!(restore_from::<i32>(&prefix, "v", "").unwrap(), [1, 2, 3, 4]);
+    assert_eq!(
+        restore_from::<Vec<u8>>(&prefix, "more", "").unwrap(),
+        ["one", "", "three"].map(Vec::from)
+    );
+    let expected = ["merged.data-00000-of-00002", "merged.data-00001-of-00002", "merged.index"];
+    assert_eq!(names_in(folder.path()), expected);
+}
+
+#[test]
+fn a_merge_that_fails_leaves_its_sources_and_nothing_else() {
+    let folder = TempDir::new().unwrap();
+    assert_fails(save_halves(folder.path(), "words"), InvalidArgument, "saved twice");
+    assert_eq!(names_in(folder.path()), ["parts"]);
+
+    fs::create_dir(folder.path().join("merged.index")).unwrap();
+    assert_fails(save_halves(folder.path(), "more"), FailedPrecondition, "merged.index");
+    assert_eq!(names_in(folder.path()), ["merged.index", "parts"]);
+    assert_eq!(restore_from::<i32>(&folder.path().join("parts/b"), "v", "4 2,2").unwrap(), [3, 4]);
 }

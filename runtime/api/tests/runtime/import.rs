@@ -106,7 +106,11 @@ fn a_tensorflow_1_loop_is_not_a_cycle() {
         merge = Merge(next, x) T=float N=2
         next = NextIteration(merge) T=float"
     ));
-    assert_fails(fetch(&session, &[("x", &floats(&[1.0]))], "next"), Unimplemented, "Merge");
+    assert_fails(
+        fetch(&session, &[("x", &floats(&[1.0]))], "next"),
+        InvalidArgument,
+        "not inside a loop",
+    );
     check_refused(
         "m = Merge(n) T=float N=1\nn = NextIteration(m) T=float",
         InvalidArgument,

@@ -1,10 +1,13 @@
 //! Importing, planning and running, on small graphs that are written out as text.
 
 mod checkpoints;
+mod control_flow;
 mod devices;
 mod functions;
 mod import;
+mod lists;
 mod movement;
+mod run_options;
 mod saved_models;
 mod sessions;
 mod text;
@@ -23,6 +26,10 @@ fn session(text: &str) -> Session {
 
 fn floats(values: &[f32]) -> Tensor {
     Tensor::new(&[values.len()], values).unwrap()
+}
+
+fn int(value: i32) -> Tensor {
+    Tensor::new(&[], &[value]).unwrap()
 }
 
 /// The elements of one float tensor.

@@ -103,10 +103,16 @@ fn value(text: &str) -> Value {
         ("'", rest) => Value::S(rest.trim_end_matches('\'').into()),
         ("<" | "?", _) => Value::Shape(shape(text).into()),
         ("@", name) => Value::Func(NameAttrList { name: name.into(), ..Default::default() }.into()),
+        ("[", rest) if rest.starts_with('@') => {
+            let names = rest.trim_end_matches(']').split(',').map(|name| name[1..].into());
+            let func = names.map(|name| NameAttrList { name, ..Default::default() }).collect();
+            Value::List(ListValue { func, ..Default::default() }.into())
+        }
         ("[", rest) => {
             let types = rest.trim_end_matches(']').split_terminator(',').map(dtype).collect();
             Value::List(ListValue { r#type: types, ..Default::default() }.into())
         }
+        _ if matches!(text, "true" | "false") => Value::B(text == "true"),
         _ if text.contains(':') => Value::Tensor(tensor(text).into()),
         _ => text.parse().map_or_else(|_| Value::Type(dtype(text)), Value::I),
     }

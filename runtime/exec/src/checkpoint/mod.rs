@@ -1,7 +1,8 @@
-//! Reading checkpoints in the tensor-bundle format: `PREFIX.index` and its `PREFIX.data-*` shards.
+//! Checkpoints in the tensor-bundle format: `PREFIX.index` and its `PREFIX.data-*` shards.
 
 mod slices;
 mod table;
+mod write;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -16,6 +17,7 @@ use runnel_proto::{BundleEntryProto, BundleHeaderProto, Bytes, Message, read_var
 use slices::Region;
 pub(crate) use slices::Selection;
 use table::masked;
+pub(crate) use write::{Writer, merge};
 
 pub(crate) struct Checkpoint<'a> {
     files: &'a dyn FileSystem,
@@ -109,10 +111,7 @@ impl<'a> Checkpoint<'a> {
         dtype: DType,
         shape: &Shape,
     ) -> Result<Tensor> {
-        let path = with_suffix(
-            self.prefix,
-            &format!(".data-{:05}-of-{:05}", entry.shard_id, self.shard_count),
-        );
+        let path = shard_path(self.prefix, entry.shard_id, self.shard_count);
         let file = match self.shards.entry(entry.shard_id) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(closed) => closed.insert(self.files.open(&path)?),
@@ -172,7 +171,11 @@ fn decode<M: Message>(bytes: &[u8]) -> Result<M> {
         .map_err(|cause| error!(DataLoss, "the checkpoint's index is damaged: {cause}"))
 }
 
-fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
+fn shard_path(prefix: &Path, shard: i32, count: i32) -> PathBuf {
+    with_suffix(prefix, &format!(".data-{shard:05}-of-{count:05}"))
+}
+
+pub(crate) fn with_suffix(prefix: &Path, suffix: &str) -> PathBuf {
     let mut path = prefix.as_os_str().to_owned();
     path.push(suffix);
     path.into()

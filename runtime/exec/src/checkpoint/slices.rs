@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use runnel_core::{ByteString, Result, Shape, Tensor, ensure, invalid};
-use runnel_proto::TensorSliceProto;
+use runnel_proto::{TensorSliceProto, tensor_slice_proto};
 
 /// A start and a length along one axis; `None` is the whole axis.
 type Extent = Option<(i64, i64)>;
@@ -85,10 +85,11 @@ pub(super) fn copy_overlap(from: (&Region, &Tensor), to: (&Region, &mut Tensor))
     Ok(())
 }
 
-/// The part of a tensor that `RestoreV2` asks for.
+/// The part of a tensor that `SaveV2` has or `RestoreV2` asks for.
 pub(crate) struct Selection {
     pub(super) shape: Shape,
     pub(super) region: Region,
+    extents: Vec<Extent>,
 }
 
 impl Selection {
@@ -110,7 +111,16 @@ impl Selection {
         let (sizes, extents) = (str::from_utf8(text).ok().and_then(fields))
             .ok_or_else(|| invalid!("'{}' is not a shape and a slice", text.escape_ascii()))?;
         let shape = Shape::from_signed(&sizes)?;
-        Ok(Some(Self { region: Region::new(&extents, &shape)?, shape }))
+        Ok(Some(Self { region: Region::new(&extents, &shape)?, shape, extents }))
+    }
+
+    pub(super) fn to_proto(&self) -> TensorSliceProto {
+        let extent = |extent: &Extent| tensor_slice_proto::Extent {
+            start: extent.map_or(0, |(start, _)| start),
+            length: extent.map(|(_, len)| len),
+            ..Default::default()
+        };
+        TensorSliceProto { extent: self.extents.iter().map(extent).collect(), ..Default::default() }
     }
 
     pub(super) fn expect_shape(&self, saved: &Shape) -> Result<()> {

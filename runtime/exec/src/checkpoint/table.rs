@@ -3,10 +3,13 @@
 use std::collections::HashMap;
 
 use runnel_core::{Result, error};
-use runnel_proto::read_varint;
+use runnel_proto::{read_varint, write_varint};
 
 const FOOTER_LEN: usize = 48;
 const MAGIC: u64 = 0xdb47_7524_8b80_fb57;
+
+/// A reader that looks up one key reads one block.
+const ENTRIES_PER_BLOCK: usize = 256;
 
 /// Snappy cannot expand data more than 22 times, and keys share prefixes only in groups of 16.
 /// A block that claims more is damaged, and must not get the memory.
@@ -39,6 +42,37 @@ pub(super) fn parse(file: &[u8]) -> Result<HashMap<Vec<u8>, Vec<u8>>> {
         end = handle.map_or(end, |handle| handle.offset + handle.len);
     }
     Ok(table)
+}
+
+/// The file for `entries`, which are in order of key.
+pub(super) fn build<'a>(entries: impl Iterator<Item = (&'a [u8], Vec<u8>)>) -> Vec<u8> {
+    let (entries, mut file) = (Vec::from_iter(entries), Vec::new());
+    let index: Vec<_> = (entries.chunks(ENTRIES_PER_BLOCK))
+        .map(|block| (block[block.len() - 1].0, append_block(&mut file, block)))
+        .collect();
+    let mut footer = [append_block(&mut file, &[]), append_block(&mut file, &index)].concat();
+    footer.resize(FOOTER_LEN - size_of_val(&MAGIC), 0);
+    [&file[..], &footer, &MAGIC.to_le_bytes()].concat()
+}
+
+/// Returns the block's encoded handle. No key shares a prefix, so each is a restart point.
+fn append_block(file: &mut Vec<u8>, entries: &[(&[u8], Vec<u8>)]) -> Vec<u8> {
+    let (start, mut restarts) = (file.len(), Vec::new());
+    for (key, value) in entries {
+        restarts.push(file.len() - start);
+        [0, key.len(), value.len()].into_iter().for_each(|len| write_varint(len as u64, file));
+        file.extend(key.iter().chain(value));
+    }
+    restarts.resize(restarts.len().max(1), 0);
+    restarts.push(restarts.len());
+    file.extend(restarts.into_iter().flat_map(|number| (number as u32).to_le_bytes()));
+
+    let mut handle = Vec::new();
+    write_varint(start as u64, &mut handle);
+    write_varint((file.len() - start) as u64, &mut handle);
+    file.push(0);
+    file.extend(masked(crc32c::crc32c(&file[start..])).to_le_bytes());
+    handle
 }
 
 #[derive(Clone, Copy)]

@@ -48,8 +48,13 @@ pub(super) const ADD_N: Op = Op::new("AddN")
         let merged = shapes.try_fold(PartialShape::UNKNOWN, |merged, shape| merged.merge(shape))?;
         cx.set_output(0, merged)
     })
-    .cpu(kernels!(add_all for numbers))
+    .cpu(|cx| match cx.input(0).dtype() {
+        DType::Variant => crate::lists::add_variants(cx),
+        _ => ADD_ALL_NUMBERS(cx),
+    })
     .gradient(|_, call| Ok(call.inputs.iter().map(|_| Some(call.upstream(0))).collect()));
+
+const ADD_ALL_NUMBERS: KernelFn = kernels!(add_all for numbers);
 
 fn add_all<T: Number>(cx: &mut KernelContext) -> Result<()> {
     for index in 1..cx.inputs().len() {
