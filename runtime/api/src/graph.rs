@@ -1,5 +1,7 @@
+use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
+use runnel_core::{FileSystem, LocalFileSystem};
 use runnel_proto::Bytes;
 
 use crate::{Result, wiring};
@@ -14,7 +16,16 @@ impl Graph {
         Self::default()
     }
 
-    /// Adds the nodes and functions of a serialized `GraphDef`. On failure nothing is added.
+    /// Reads a frozen graph: a file with a `GraphDef` in binary or in text.
+    pub fn open(file: impl AsRef<Path>) -> Result<Self> {
+        let (graph, file) = (Self::new(), file.as_ref());
+        let bytes = LocalFileSystem.read(file)?;
+        graph.import(&bytes).map_err(|error| error.context(file.display()))?;
+        Ok(graph)
+    }
+
+    /// Adds the nodes and functions of a `GraphDef` in binary or in text. On failure nothing is
+    /// added.
     pub fn import(&self, graph_def: &[u8]) -> Result<()> {
         self.import_with_prefix(graph_def, "")
     }

@@ -11,6 +11,7 @@ pub use runnel_exec::{GraphEmitter, ImportOptions, Imported, PartialRun, Source}
 use runnel_proto::Bytes;
 pub use runnel_proto::{RunMetadata, RunOptions};
 
+pub use crate::signature::{from_meta_graph as signatures, position as signature_position};
 use crate::{Graph, Result, SavedModel, Session, SessionOptions, wiring};
 
 /// The ops that graphs may use.
@@ -102,6 +103,12 @@ pub fn close(session: &Session) {
 /// The options of an empty `ConfigProto`, which does not allow soft placement.
 pub fn tensorflow_defaults() -> SessionOptions {
     SessionOptions { config: runnel_proto::ConfigProto::default() }
+}
+
+/// Sets both of the `ConfigProto`'s thread counts, and keeps its other fields.
+pub fn set_thread_counts(options: &mut SessionOptions, intra_op: i32, inter_op: i32) {
+    options.config.intra_op_parallelism_threads = intra_op;
+    options.config.inter_op_parallelism_threads = inter_op;
 }
 
 /// [`SavedModel::load`] into the caller's graph, which must be empty and stays so on failure.

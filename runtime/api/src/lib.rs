@@ -1,14 +1,17 @@
 //! Run TensorFlow models from safe Rust.
 //!
-//! ```no_run
-//! use runnel::{SavedModel, SessionOptions, Tensor};
-//!
-//! let model = SavedModel::load("my_model", &["serve"], &SessionOptions::new())?;
-//! let x = Tensor::new(&[1, 2], &[0.5_f32, 1.5])?;
-//! let outputs = model.session().run(&[("serving_default_x", &x)], &["StatefulPartitionedCall:0"])?;
-//! println!("{:?}", outputs[0].as_slice::<f32>()?);
+//! ```
+//! # std::env::set_current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/conformance/models")).unwrap();
+//! let model = runnel::SavedModel::open("keras3_mlp")?;
+//! let x = runnel::Tensor::new(&[1, 12], &[1.0_f32, 0.0].repeat(6))?;
+//! let outputs = model.call("serving_default", &[("x", &x)])?;
+//! let scores: &[f32] = outputs.get("output_0")?.as_slice()?;
+//! assert_eq!(format!("{scores:.3?}"), "[0.242, 0.108, 0.168, 0.246, 0.236]");
 //! # Ok::<(), runnel::Error>(())
 //! ```
+//!
+//! [`SavedModel::signatures`] lists what a model takes and gives. A frozen graph has no
+//! signatures: read it with [`Graph::open`], and run it by tensor names in a [`Session`].
 
 #![warn(missing_docs)]
 
@@ -17,6 +20,7 @@ mod graph;
 pub mod internal;
 mod saved_model;
 mod session;
+mod signature;
 mod tensor;
 mod wiring;
 
@@ -24,4 +28,5 @@ pub use graph::Graph;
 pub use runnel_core::{Code, DType, Element, Error, Result};
 pub use saved_model::SavedModel;
 pub use session::{Session, SessionOptions};
+pub use signature::{Outputs, Signature, TensorSpec};
 pub use tensor::Tensor;

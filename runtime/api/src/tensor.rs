@@ -12,6 +12,11 @@ impl Tensor {
         runnel_core::Tensor::from_slice(shape, values).map(Self)
     }
 
+    /// Like [`Self::new`], for text or bytes. Read them back with `as_slice::<Vec<u8>>()`.
+    pub fn from_strings(shape: &[usize], values: &[impl AsRef<[u8]>]) -> Result<Self> {
+        Self::new(shape, &Vec::from_iter(values.iter().map(|value| value.as_ref().to_vec())))
+    }
+
     /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.0.dtype()

@@ -16,6 +16,7 @@
 mod boundary;
 mod buffer;
 mod devices;
+mod extensions;
 mod graph;
 mod partial_run;
 mod session;
@@ -27,6 +28,7 @@ mod version;
 
 pub use buffer::*;
 pub use devices::*;
+pub use extensions::*;
 pub use graph::*;
 pub use partial_run::*;
 pub use session::*;

@@ -15,7 +15,7 @@ use crate::partial_run::PartialRuns;
 use crate::{TF_Buffer, TF_Graph, TF_Operation, TF_Output, TF_Status, TF_Tensor};
 
 pub struct TF_SessionOptions {
-    config: SessionOptions,
+    pub(crate) config: SessionOptions,
     target: String,
 }
 

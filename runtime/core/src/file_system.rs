@@ -1,5 +1,6 @@
 //! File access. The runtime reads and writes models, checkpoints and assets through this alone.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::FileExt;
@@ -12,6 +13,9 @@ pub trait FileSystem: Send + Sync {
 
     /// Whether there is a file or a folder at `path`.
     fn exists(&self, path: &Path) -> bool;
+
+    /// The names of the entries of a folder, sorted.
+    fn list(&self, folder: &Path) -> Result<Vec<OsString>>;
 
     /// Creates or replaces a file, and the folders above it. It is on the disk when this returns.
     fn write(&self, path: &Path, chunks: &[&[u8]]) -> Result<()>;
@@ -65,6 +69,14 @@ impl FileSystem for LocalFileSystem {
 
     fn exists(&self, path: &Path) -> bool {
         path.exists()
+    }
+
+    fn list(&self, folder: &Path) -> Result<Vec<OsString>> {
+        let names =
+            folder.read_dir().and_then(|it| it.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<_> = names.map_err(|cause| io_error(folder, &cause))?;
+        names.sort();
+        Ok(names)
     }
 
     fn write(&self, path: &Path, chunks: &[&[u8]]) -> Result<()> {

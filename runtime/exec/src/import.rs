@@ -7,7 +7,7 @@ use runnel_core::{
     Attrs, Facts, Graph, NodeId, NodeSpec, PartialShape, Port, Registry, Result, ensure, invalid,
     split_port_name,
 };
-use runnel_proto::{Bytes, GraphDef, NodeDef};
+use runnel_proto::{Bytes, GraphDef, NodeDef, model_file};
 
 use crate::import_options::{ImportOptions, Imported, Splice};
 use crate::node_defs::{Dialect, add_nodes};
@@ -18,8 +18,9 @@ const CONSUMER_VERSION: i32 = 2474;
 /// Up to this version, a placeholder of unknown shape was written as a scalar.
 const LAST_AMBIGUOUS_PLACEHOLDER_VERSION: i32 = 21;
 
+/// Reads a `GraphDef` in binary or in text.
 pub fn decode_graph(bytes: Bytes) -> Result<GraphDef> {
-    runnel_proto::decode(bytes).map_err(|cause| invalid!("this is not a binary GraphDef: {cause}"))
+    model_file::read_graph(bytes).map(|(graph, _)| graph).map_err(|what| invalid!("{what}"))
 }
 
 /// Adds the nodes and functions of `def` to `graph`, or on failure nothing.

@@ -26,5 +26,5 @@ pub use monitor::timeout;
 pub use ops::OPS;
 pub use partial_run::PartialRun;
 pub use passes::{Inline, Prune};
-pub use saved_model::load_saved_model;
+pub use saved_model::{LoadedModel, load_saved_model};
 pub use session::{Runtime, Session};

@@ -1,13 +1,14 @@
 //! Loading a SavedModel: choose a graph by its tags, restore its variables, run its initializer.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 
-use runnel_core::{FileSystem, Graph, Result, Tensor, error, split_port_name};
+use runnel_core::{Code, Error, FileSystem, Graph, Result, Tensor, error, split_port_name};
 use runnel_proto::collection_def::Kind;
-use runnel_proto::{AssetFileDef, Bytes, Message, MetaGraphDef, SavedModel};
+use runnel_proto::model_file::{self, SAVED_MODEL_FILES, SavedModelError};
+use runnel_proto::{AssetFileDef, Bytes, Message, MetaGraphDef, SignatureDef, diagnosis};
 
 use crate::{Session, import};
 
@@ -17,11 +18,19 @@ const INIT_SIGNATURE: &str = "__saved_model_init_op";
 /// Where TensorFlow 1 names it, newest first.
 const INIT_COLLECTIONS: [&str; 2] = ["saved_model_main_op", "legacy_init_op"];
 
-/// Restores a model into a new `session`. Returns the graph that the session must be run with
-/// from now on, and the serialized `MetaGraphDef`.
-pub fn load_saved_model(session: &Session, folder: &Path, tags: &[&str]) -> Result<(Graph, Bytes)> {
+pub struct LoadedModel {
+    /// The session must be run with this graph from now on.
+    pub graph: Graph,
+    pub signatures: BTreeMap<String, SignatureDef>,
+    /// Serialized, in binary.
+    pub meta_graph_def: Bytes,
+}
+
+/// Restores a model into a new `session`.
+pub fn load_saved_model(session: &Session, folder: &Path, tags: &[&str]) -> Result<LoadedModel> {
     let runtime = session.runtime();
-    let (mut meta_graph, bytes) = read_meta_graph(&*runtime.files, folder, tags)?;
+    let files = &*runtime.files;
+    let (mut meta_graph, meta_graph_def) = read_meta_graph(files, folder, tags)?;
     let mut graph = Graph::default();
     import(&mut graph, &runtime.registry, meta_graph.graph_def.take().unwrap_or_default(), "")?;
 
@@ -29,21 +38,23 @@ pub fn load_saved_model(session: &Session, folder: &Path, tags: &[&str]) -> Resu
         Ok((graph.find_port(name)?, Tensor::scalar(path.as_os_str().as_bytes().to_vec())?))
     };
     let target = |name: &str| graph.find_node(split_port_name(name).0);
-    let asset_feeds: Vec<_> = assets(&meta_graph)?
-        .iter()
-        .map(|asset| {
-            feed(&asset.tensor_info.name, &folder.join(format!("assets/{}", asset.filename)))
-        })
-        .collect::<Result<_>>()?;
+    let assets = assets(&meta_graph)?;
+    let asset_path = |asset: &AssetFileDef| folder.join(format!("assets/{}", asset.filename));
+    // TensorFlow would take a pointer's three lines for a vocabulary, and give wrong answers.
+    refuse_lfs_pointers(files, assets.iter().map(asset_path), Code::DataLoss)?;
+    let asset_feeds = assets.iter().map(|asset| feed(&asset.tensor_info.name, &asset_path(asset)));
+    let asset_feeds: Vec<_> = asset_feeds.collect::<Result<_>>()?;
 
-    let mut runs = Vec::new();
-    // TensorFlow 1 writes no checkpoint for a model without variables.
-    if let Some(saver) = meta_graph.saver_def.as_option()
-        && runtime.files.exists(&folder.join("variables/variables.index"))
-    {
-        let mut feeds = asset_feeds.clone();
-        feeds.push(feed(&saver.filename_tensor_name, &folder.join("variables/variables"))?);
-        runs.push((feeds, target(&saver.restore_op_name)?));
+    let (variables, mut runs) = (folder.join("variables"), Vec::new());
+    if let Some(saver) = meta_graph.saver_def.as_option() {
+        if files.exists(&variables.join("variables.index")) {
+            let mut feeds = asset_feeds.clone();
+            feeds.push(feed(&saver.filename_tensor_name, &variables.join("variables"))?);
+            runs.push((feeds, target(&saver.restore_op_name)?));
+        } else {
+            // As in TensorFlow, the model loads, and fails only a run that reads a variable.
+            session.explain_unset_variables(diagnosis::missing_variables(folder));
+        }
     }
     if let Some(name) = init_op(&meta_graph)? {
         runs.push((asset_feeds, target(name)?));
@@ -51,10 +62,19 @@ pub fn load_saved_model(session: &Session, folder: &Path, tags: &[&str]) -> Resu
 
     let graph = RwLock::new(graph);
     for (feeds, target) in runs {
-        session.run(&graph, feeds, &[], &[target])?;
+        if let Err(error) = session.run(&graph, feeds, &[], &[target]) {
+            let names = files.list(&variables).unwrap_or_default();
+            refuse_lfs_pointers(
+                files,
+                names.iter().map(|name| variables.join(name)),
+                error.code(),
+            )?;
+            return Err(error);
+        }
     }
     session.forget_plans();
-    Ok((graph.into_inner().unwrap_or_else(PoisonError::into_inner), bytes))
+    let graph = graph.into_inner().unwrap_or_else(PoisonError::into_inner);
+    Ok(LoadedModel { graph, signatures: meta_graph.signature_def, meta_graph_def })
 }
 
 fn read_meta_graph(
@@ -62,29 +82,51 @@ fn read_meta_graph(
     folder: &Path,
     tags: &[&str],
 ) -> Result<(MetaGraphDef, Bytes)> {
-    let path = folder.join("saved_model.pb");
-    if !files.exists(&path) {
-        let shown = folder.display();
-        return Err(if files.exists(&folder.join("saved_model.pbtxt")) {
-            error!(Unimplemented, "{shown} is in text format; save the model as saved_model.pb")
-        } else {
-            error!(NotFound, "{shown} has no saved_model.pb; give the folder that holds that file")
-        });
-    }
-    let in_file = |error: runnel_core::Error| error.context(path.display());
-    let saved_model: SavedModel = decode(files.read(&path)?.into()).map_err(in_file)?;
+    let path = find_model_file(files, folder)
+        .ok_or_else(|| error!(NotFound, "{}", why_no_model(files, folder)))?;
+    model_file::read_meta_graph(files.read(&path)?.into(), tags).map_err(|error| match error {
+        SavedModelError::Unreadable(why) => error!(DataLoss, "{}: {why}", path.display()),
+        SavedModelError::NoSuchTags(why) => error!(NotFound, "{}: {why}", path.display()),
+    })
+}
 
-    let wanted: BTreeSet<&str> = tags.iter().copied().collect();
-    let mut offered = Vec::new();
-    for bytes in saved_model.meta_graphs {
-        let meta_graph: MetaGraphDef = decode(bytes.clone()).map_err(in_file)?;
-        let tags = &meta_graph.meta_info_def.tags;
-        if tags.iter().map(String::as_str).collect::<BTreeSet<_>>() == wanted {
-            return Ok((meta_graph, bytes));
-        }
-        offered.push(tags.clone());
+fn find_model_file(files: &dyn FileSystem, folder: &Path) -> Option<PathBuf> {
+    SAVED_MODEL_FILES.iter().map(|name| folder.join(name)).find(|path| files.exists(path))
+}
+
+fn why_no_model(files: &dyn FileSystem, path: &Path) -> String {
+    if let Ok(head) = head(files, path) {
+        return diagnosis::file_for_folder(path, &head);
     }
-    Err(in_file(error!(NotFound, "no graph has the tags {tags:?}; those saved have {offered:?}")))
+    match files.list(path) {
+        Ok(names) => {
+            let names =
+                Vec::from_iter(names.iter().map(|name| name.to_string_lossy().into_owned()));
+            diagnosis::folder_without_model(path, &names, |it| find_model_file(files, it).is_some())
+        }
+        Err(error) => format!("{}; give the folder that holds saved_model.pb", error.message()),
+    }
+}
+
+/// Enough of a file's start to tell what it is.
+fn head(files: &dyn FileSystem, path: &Path) -> Result<Vec<u8>> {
+    let file = files.open(path)?;
+    let mut head = vec![0; file.size().min(diagnosis::HEAD_SIZE as u64) as usize];
+    file.read_at(0, &mut head).map(|()| head)
+}
+
+/// An error with `code` if any of `paths` is a Git LFS pointer.
+fn refuse_lfs_pointers(
+    files: &dyn FileSystem,
+    mut paths: impl Iterator<Item = PathBuf>,
+    code: Code,
+) -> Result<()> {
+    match paths.find(|path| head(files, path).is_ok_and(|head| diagnosis::is_lfs_pointer(&head))) {
+        Some(path) => {
+            Err(Error::new(code, format!("{} is {}", path.display(), diagnosis::LFS_POINTER)))
+        }
+        None => Ok(()),
+    }
 }
 
 fn decode<M: Message>(bytes: Bytes) -> Result<M> {

@@ -2,12 +2,12 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use runnel_core::{
-    BoundOp, DType, Device, Environment, FileSystem, Graph, Kernel, KernelSetup, Node, NodeId,
-    Pass, Port, Registry, Resources, Result, Subgraph, Tensor, ensure,
+    BoundOp, Code, DType, Device, Environment, Error, FileSystem, Graph, Kernel, KernelSetup, Node,
+    NodeId, Pass, Port, Registry, Resources, Result, Subgraph, Tensor, ensure,
 };
 use runnel_proto::{RunMetadata, RunOptions};
 
@@ -42,6 +42,8 @@ pub struct Session {
     stateful_kernels: Mutex<HashMap<String, Vec<StatefulKernel>>>,
     function_plans: FunctionPlans,
     is_closed: AtomicBool,
+    /// Why variables have no values, if the loader knows.
+    unset_variables: OnceLock<String>,
 }
 
 struct CachedPlan {
@@ -61,8 +63,17 @@ impl Session {
     pub fn new(runtime: Runtime) -> Self {
         let environment =
             Environment { resources: Resources::default(), files: runtime.files.clone() };
-        let (plans, stateful_kernels, function_plans, is_closed) = Default::default();
-        Self { runtime, environment, plans, stateful_kernels, function_plans, is_closed }
+        let (plans, stateful_kernels, function_plans, is_closed, unset_variables) =
+            Default::default();
+        Self {
+            runtime,
+            environment,
+            plans,
+            stateful_kernels,
+            function_plans,
+            is_closed,
+            unset_variables,
+        }
     }
 
     /// Every call must be given the same graph, which may have grown. It is locked only while a
@@ -99,8 +110,19 @@ impl Session {
             None => self.plan(graph, feed_types().collect(), fetches, targets)?,
         };
         let mut monitor = self.monitor(options);
-        let results = plan.run(self, &mut monitor, feeds.into_iter().map(|(_, value)| value))?;
-        Ok((results, monitor.into_metadata(&self.runtime)))
+        let results = plan.run(self, &mut monitor, feeds.into_iter().map(|(_, value)| value));
+        Ok((results.map_err(|error| self.explained(error))?, monitor.into_metadata(&self.runtime)))
+    }
+
+    pub(crate) fn explain_unset_variables(&self, why: String) {
+        self.unset_variables.get_or_init(|| why);
+    }
+
+    fn explained(&self, error: Error) -> Error {
+        match self.unset_variables.get() {
+            Some(why) if error.code() == Code::FailedPrecondition => error.context(why),
+            _ => error,
+        }
     }
 
     /// Makes the runs in progress, and all later ones, fail with `CANCELLED`.

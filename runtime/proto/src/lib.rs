@@ -7,6 +7,10 @@ mod generated {
     include!("generated/tensorflow.rs");
 }
 
+pub mod diagnosis;
+pub mod model_file;
+mod text;
+
 pub use buffa::bytes::Bytes;
 pub use buffa::{DecodeError, Message, UnknownFields};
 pub use generated::*;

@@ -6,10 +6,12 @@ mod devices;
 mod functions;
 mod import;
 mod lists;
+mod model_files;
 mod movement;
 mod run_options;
 mod saved_models;
 mod sessions;
+mod signatures;
 mod text;
 
 use runnel::{Code, Graph, Result, Session, SessionOptions, Tensor};

@@ -1,7 +1,7 @@
 use std::fs;
 use std::path::Path;
 
-use runnel::Code::{DataLoss, FailedPrecondition, InvalidArgument, NotFound, Unimplemented};
+use runnel::Code::{DataLoss, FailedPrecondition, InvalidArgument, NotFound};
 use runnel::{Graph, Result, SavedModel, SessionOptions, internal};
 use runnel_proto::collection_def::{AnyList, Kind, NodeList};
 use runnel_proto::{AssetFileDef, CollectionDef, Message, MetaGraphDef, TensorInfo, TypedBytes};
@@ -123,8 +123,8 @@ fn the_tags_must_match_as_a_set() {
 fn what_is_not_a_saved_model_is_refused() {
     let folder = TempDir::new().unwrap();
     assert_fails(load(&folder, &["serve"]), NotFound, "no saved_model.pb");
-    fs::write(folder.path().join("saved_model.pbtxt"), "").unwrap();
-    assert_fails(load(&folder, &["serve"]), Unimplemented, "text format");
+    fs::write(folder.path().join("saved_model.pbtxt"), "meta_grphs {}").unwrap();
+    assert_fails(load(&folder, &["serve"]), DataLoss, "has no field 'meta_grphs'");
     fs::write(folder.path().join("saved_model.pb"), [0xff; 40]).unwrap();
     assert_fails(load(&folder, &["serve"]), DataLoss, "saved_model.pb");
 }
