@@ -133,6 +133,12 @@ impl Config {
         if let Some(key) = job.env.keys().find(|key| !is_variable_name(key)) {
             return fault(&format!("sets `{key}`"), "name variables with letters, digits and `_`");
         }
+        if job.env.get("PATH").is_some_and(|path| path.contains('$')) {
+            return fault(
+                "has a `$` in its PATH, but `env` is taken literally",
+                "extend PATH in a preset",
+            );
+        }
         if let Some(need) = job.needs.iter().find(|need| !self.jobs.contains_key(*need)) {
             let cure = suggestion(need, self.jobs.keys().map(String::as_str));
             return fault(&format!("needs `{need}`, which is not a job"), &cure);
@@ -218,11 +224,11 @@ fn explain(text: &str, error: &toml::de::Error) -> anyhow::Error {
 }
 
 fn timeout<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Duration>, D::Error> {
-    let text = String::deserialize(deserializer)?;
-    match humantime::parse_duration(&text) {
+    let value = toml::Value::deserialize(deserializer)?;
+    match humantime::parse_duration(value.as_str().unwrap_or_default()) {
         Ok(duration) if !duration.is_zero() => Ok(Some(duration)),
         _ => Err(serde::de::Error::custom(format!(
-            "the timeout \"{text}\" is not a duration such as \"90s\", \"20m\" or \"1h 30m\""
+            "the timeout {value} is not a duration such as \"90s\", \"20m\" or \"1h 30m\""
         ))),
     }
 }

@@ -30,9 +30,22 @@ pub(crate) fn is_animated() -> bool {
     io::stderr().is_terminal() && std::env::var_os("TERM").is_some_and(|term| term != "dumb")
 }
 
-/// Keeps `secrets` out of everything said from now on.
-pub(crate) fn conceal(secrets: Secrets) {
-    *SECRETS.write().unwrap_or_else(PoisonError::into_inner) = Box::leak(Box::new(secrets));
+/// Has [`conceal`] take the variables called `names` for secrets too.
+pub(crate) fn name_secrets(names: &[String]) {
+    update_secrets(|secrets| secrets.names.extend_from_slice(names));
+}
+
+/// Keeps the secrets among `variables` out of everything said from now on.
+pub(crate) fn conceal(variables: impl Iterator<Item = (String, String)>) {
+    update_secrets(|secrets| secrets.add(variables));
+}
+
+// This happens a few times in a run, and the leak spares every reader a lock.
+fn update_secrets(change: impl FnOnce(&mut Secrets)) {
+    let mut current = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    let mut secrets = Secrets::clone(*current);
+    change(&mut secrets);
+    *current = Box::leak(Box::new(secrets));
 }
 
 pub(crate) fn secrets() -> &'static Secrets {

@@ -9,23 +9,25 @@ const MASK: &str = "***";
 /// Shorter values, such as `1` or `false`, would riddle a log unless someone names them.
 const SHORTEST_GUESS: usize = 6;
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Clone)]
 pub(crate) struct Secrets {
+    /// Variables that are secret whatever they are called.
+    pub(crate) names: Vec<String>,
     /// Single lines, since output is masked a line at a time.
     lines: Vec<String>,
 }
 
 impl Secrets {
     pub(crate) const fn none() -> Self {
-        Self { lines: Vec::new() }
+        Self { names: Vec::new(), lines: Vec::new() }
     }
 
-    /// The values of the variables that `named` lists or whose names give them away, passwords in
+    /// Adds the values of the variables that are named or whose names give them away, passwords in
     /// URLs, and `NAME=value` words such as those in `docker` flags.
-    pub(crate) fn among(vars: impl Iterator<Item = (String, String)>, named: &[String]) -> Self {
-        let mut lines = Vec::new();
+    pub(crate) fn add(&mut self, vars: impl Iterator<Item = (String, String)>) {
+        let Self { names, lines } = self;
         let mut add = |name: &str, value: &str| {
-            let is_named = named.iter().any(|secret| secret == name);
+            let is_named = names.iter().any(|secret| secret == name);
             let shortest = if is_named && !value.contains('\n') { 1 } else { SHORTEST_GUESS };
             if is_named || sounds_secret(name) {
                 let parts = value.split(['\n', '\r']).map(str::trim);
@@ -46,7 +48,6 @@ impl Secrets {
         }
         lines.sort();
         lines.dedup();
-        Self { lines }
     }
 
     pub(crate) fn longest(&self) -> usize {
@@ -97,7 +98,6 @@ fn sounds_secret(name: &str) -> bool {
         "SECRETS",
         "PASSWORD",
         "PASSWD",
-        "PASS",
         "PASSPHRASE",
         "CREDENTIAL",
         "CREDENTIALS",
@@ -107,7 +107,7 @@ fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     let words: Vec<&str> = name.split(['_', '-']).collect();
     let last = words.last().copied().unwrap_or_default();
-    let is_key = last == "KEY" && words.len() > 1 && !words.contains(&"CACHE");
+    let is_key = matches!(last, "KEY" | "PASS") && words.len() > 1 && !words.contains(&"CACHE");
     !HARMLESS_ENDINGS.contains(&last) && (is_key || words.iter().any(|word| TELLING.contains(word)))
 }
 
@@ -123,7 +123,9 @@ mod tests {
     #[track_caller]
     fn check(vars: &[(&str, &str)], text: &str, expected: &str) {
         let vars = vars.iter().map(|&(name, value)| (name.to_owned(), value.to_owned()));
-        assert_eq!(Secrets::among(vars, &["PIN".to_owned()]).mask(text), expected);
+        let mut secrets = Secrets { names: vec!["PIN".to_owned()], ..Secrets::none() };
+        secrets.add(vars);
+        assert_eq!(secrets.mask(text), expected);
     }
 
     #[test]
@@ -136,6 +138,11 @@ mod tests {
         check(&[("TFCI_DOCKER_ARGS", "--env=NPM_TOKEN=abcdef --init")], "abcdef", "***");
         check(&[("TFCI_KEY_FILE", "/upload.key")], "/upload.key", "/upload.key");
         check(&[("TOKENIZERS_PARALLELISM", "disabled")], "disabled", "disabled");
+        check(
+            &[("PASS_LEVEL", "release"), ("DB_PASS", "hunter22")],
+            "release hunter22",
+            "release ***",
+        );
         check(&[("USE_TOKEN", "1")], "1 of 1", "1 of 1");
     }
 }

@@ -9,7 +9,7 @@ use crate::console;
 use crate::error::{nearest, usage};
 use crate::presets::{self, Evaluation};
 use crate::project::{Project, text};
-use crate::secrets::Secrets;
+
 use crate::version::{self, Version};
 
 /// The variables that tfci itself acts on.
@@ -46,7 +46,11 @@ const FORWARDED: &[&str] = &[
 ];
 
 /// What an outer tfci tells its steps about their cell; never a setting for an inner one.
-const PER_CELL: &[&str] = &["TFCI_CONTAINER", "TFCI_GIT_DIR", "TFCI_JOB", "TFCI_TOOLCHAIN"];
+const PER_CELL: &[&str] =
+    &["TFCI_CONTAINER", "TFCI_GIT_DIR", "TFCI_JOB", LOCKED_ROOT, "TFCI_TOOLCHAIN"];
+
+/// Tells a tfci that a step starts which checkout the outer one has locked.
+pub(crate) const LOCKED_ROOT: &str = "TFCI_LOCKED_ROOT";
 
 const CALLER: &str = "environment";
 
@@ -65,17 +69,19 @@ impl Variables {
     /// Also prints what the presets said, and warnings about them.
     pub(crate) fn resolve(project: &Project) -> Result<Self> {
         let Project { root, config } = project;
-        console::conceal(Secrets::among(callers(), &config.secrets));
+        console::name_secrets(&config.secrets);
+        let of_jobs = config.jobs.values().flat_map(|job| job.env.clone());
+        console::conceal(callers().chain(of_jobs));
         let list = std::env::var("TFCI").unwrap_or_else(|_| config.presets.join(","));
         let presets = presets::evaluate(root, &list, &presets::select(root, &list)?)?;
 
         let overrides: BTreeMap<_, _> = callers().filter(|(name, _)| is_override(name)).collect();
-        let warnings = presets.trace.stale_reads(&presets.values, &overrides);
+        let warnings = presets.trace.warnings(&presets.values, &overrides);
         let mut this = Self {
             values: presets.values.clone(),
             origins: BTreeMap::new(),
             presets,
-            version: version::read(root, &config.version)?,
+            version: None,
             output_folder: PathBuf::new(),
         };
         for (name, value) in callers() {
@@ -88,8 +94,6 @@ impl Variables {
         }
         this.derive(project, list)?;
 
-        let resolved = this.all().into_iter();
-        console::conceal(Secrets::among(callers().chain(resolved), &config.secrets));
         if !this.presets.printed.trim().is_empty() {
             console::note(this.presets.printed.trim_end());
         }
@@ -114,6 +118,11 @@ impl Variables {
             }
         }
         self.values.insert("TFCI_OUTPUT_DIR".to_owned(), vec![text(&self.output_folder)]);
+        self.read_version(project)
+    }
+
+    pub(crate) fn read_version(&mut self, project: &Project) -> Result<()> {
+        self.version = version::read(&project.root, &project.config.version)?;
         if self.is_on("TFCI_NIGHTLY_UPDATE_VERSION_ENABLE") {
             self.version = self.version.as_ref().map(Version::nightly);
         }

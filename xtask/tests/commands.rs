@@ -74,6 +74,23 @@ fn bisect_finds_the_first_bad_commit_and_restores_the_checkout() {
 }
 
 #[test]
+fn bisect_loses_no_file_and_trips_over_none() {
+    let repo = Repo::new();
+    let good = repo.write("local.cfg", "old").write("number", "0").commit("tracks local.cfg");
+    repo.git(&["rm", "--quiet", "local.cfg"]);
+    repo.write(".gitignore", "local.cfg").commit("ignores it");
+    repo.write("number", "9").write("made.lock", "tracked").commit("tracks what the step makes");
+    let arguments =
+        ["bisect", "--good", &good, "--", "bash", "-c", "echo >made.lock; grep -q 0 number"];
+    repo.write("local.cfg", "precious").tfci(&arguments).failure(2, &["local.cfg", "move it away"]);
+    assert_eq!(repo.read("local.cfg"), "precious");
+    std::fs::remove_file(repo.path().join("local.cfg")).unwrap();
+    assert_mentions(&repo.tfci(&arguments).success(), &["tracks what the step makes"]);
+    assert_restored(&repo);
+    assert_eq!(repo.read("made.lock"), "tracked");
+}
+
+#[test]
 fn an_interrupted_bisect_restores_the_checkout() {
     let (repo, commits) =
         history("case $(<number) in 0) ;; 9) false ;; *) touch started; sleep 600 ;; esac");

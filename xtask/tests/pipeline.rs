@@ -272,6 +272,60 @@ fn a_cell_is_cached_until_something_that_it_depends_on_changes() {
 }
 
 #[test]
+fn no_result_is_cached_for_content_that_did_not_pass() {
+    let cases = [
+        ("inputs = ['src']\noutputs = ['src']", ""),
+        ("inputs = ['scr/**']", ""),
+        ("inputs = ['!other']", ""),
+        // Stands for an edit while the step runs, which is then undone.
+        ("inputs = ['src']", "if [[ -e edit ]]; then rm edit; echo good >src/a; fi;"),
+    ];
+    for (keys, edit) in cases {
+        let repo =
+            Repo::with_config(&format!("[jobs.a]\nsteps = ['{edit} grep good src/a']\n{keys}"));
+        repo.write("edit", "").write("src/a", if edit.is_empty() { "good" } else { "bad" });
+        repo.tfci(&["ci"]).success();
+        repo.write("src/a", "bad").tfci(&["ci"]).failure(1, &["grep good"]);
+    }
+}
+
+#[test]
+fn a_need_that_makes_other_outputs_reruns_what_needs_it() {
+    let repo = Repo::with_config(
+        "jobs.make = { steps = ['echo run >>log; cp log out'], inputs = ['ci', 'out*'], outputs = ['out'] }\n\
+         jobs.use = { steps = ['true'], inputs = ['ci'], needs = ['make'] }",
+    );
+    for expected in ["make=passed use=passed", "make=cached use=cached"] {
+        repo.tfci(&["ci"]).success();
+        assert_eq!(repo.statuses(), expected);
+    }
+    std::fs::remove_file(repo.path().join("out")).unwrap();
+    repo.tfci(&["ci"]).success();
+    assert_eq!(repo.statuses(), "make=passed use=passed");
+}
+
+#[test]
+fn steps_see_nothing_of_their_supervisor() {
+    let repo = Repo::with_config(
+        r#"jobs.a.env = { mode = "m", status = "s", step = "t", token = "k" }
+           jobs.a.steps = ['echo $mode$status$step$token $(env | grep -c ^__) $(cat /proc/{$$,$PPID}/cmdline | grep -ac needle) >seen']"#,
+    );
+    repo.tfci(&["ci"]).success();
+    assert_eq!(repo.read("seen"), "mstk 0 0\n");
+}
+
+#[test]
+fn a_reader_that_stalls_does_not_keep_a_step_alive() {
+    let repo = Repo::with_config(&format!("jobs.a.steps = ['seq 500000', '''{STUBBORN_STEP}''']"));
+    repo.prepare_stubborn_step();
+    let child = spawn(&mut repo.command(&["ci"]));
+    wait_until("the second step runs", || repo.has("started"));
+    signal(&child, libc::SIGTERM);
+    wait_until("it ends", || !repo.has_stubborn_processes());
+    Outcome::of_child(child).failure(130, &["\n500000\n"]);
+}
+
+#[test]
 fn a_dry_run_changes_nothing() {
     let repo = Repo::with_config("jobs.a.steps = ['touch ran']");
     assert_mentions(

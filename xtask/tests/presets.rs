@@ -100,6 +100,20 @@ fn origins_are_the_last_lines_that_set_a_value() {
 }
 
 #[test]
+fn a_mention_is_no_origin() {
+    let a = "TFCI_A=1\nexport TFCI_A\necho TFCI_A\nTFCI_A=9 true\n: ${TFCI_A:=2}\n((TFCI_N=3))\n";
+    let outcome = env_of(&[("a", a)]);
+    assert_mentions(&outcome.stderr, &["ci/envs/a:4 sets TFCI_A only for the command"]);
+    let origins = &outcome.json()["origins"];
+    assert_eq!([&origins["TFCI_A"], &origins["TFCI_N"]], ["ci/envs/a:1", "ci/envs/a:6"]);
+}
+
+#[test]
+fn a_preset_may_source_a_commands_output() {
+    assert_eq!(env_of(&[("a", "source <(echo TFCI_A=1)")]).json()["vars"]["TFCI_A"], "1");
+}
+
+#[test]
 fn a_file_with_crlf_still_finds_its_neighbours() {
     let a = "source \"$(dirname \"${BASH_SOURCE[0]}\")/b\" one\r\nTFCI_A=\"$TFCI_B \\\r\ntwo\"\r\n";
     assert_eq!(env_of(&[("a", a), ("b", "TFCI_B=$1\r\n")]).json()["vars"]["TFCI_A"], "one two");
@@ -122,7 +136,9 @@ fn doubtful_settings_get_a_warning() {
 
 #[test]
 fn a_preset_that_cannot_finish_stops_the_run_before_any_step() {
-    let cases: [(&[u8], &[&str]); 5] = [
+    let cases: [(&[u8], &[&str]); 7] = [
+        (b"TFCI_A=--features test\n", &["TFCI_A=\"--features test\""]),
+        (b"MY_TOKEN=hunter22\necho using $MY_TOKEN\nfalse\n", &["using ***"]),
         (b"TFCI_A=1\nexit 0\n", &["ci/envs/a:2", "exit 0"]),
         (b"\xff\xfeT\0=\x001\0", &["ci/envs/a", "UTF-16"]),
         (b"TFCI_A=1\r\nif true; then\r\n", &["ci/envs/a:", "syntax error"]),

@@ -96,8 +96,8 @@ fn names_and_output_stay_text() {
 fn secrets_are_masked_everywhere() {
     let repo = Repo::with_config(
         r#"secrets = ["TFCI_PIN"]
-           jobs.a.inputs = ["ci"]
-           jobs.a.steps = ['printf ${API_TOKEN:0:4}; sleep 0.1; echo ${API_TOKEN:4} $TFCI_PIN', 'echo $TFCI_UPLOAD_PASSWORD; false']"#,
+           jobs.a.env.JOB_TOKEN = "from-job"
+           jobs.a.steps = ['printf ${API_TOKEN:0:4}; sleep 0.1; echo ${API_TOKEN:4} $TFCI_PIN', 'echo $TFCI_UPLOAD_PASSWORD $JOB_TOKEN; false']"#,
     );
     repo.write(
         "ci/envs/ci_default",
@@ -112,7 +112,9 @@ fn secrets_are_masked_everywhere() {
         .map(|name| repo.read(&format!("build_output/{name}")));
     for text in files.chain([run.stdout, run.stderr, env.stdout]) {
         assert!(
-            !["s3cr3t", "x9y", "from-preset"].iter().any(|secret| text.contains(secret)),
+            !["s3cr3t", "x9y", "from-preset", "from-job"]
+                .iter()
+                .any(|secret| text.contains(secret)),
             "{text}"
         );
     }

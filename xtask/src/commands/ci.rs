@@ -15,7 +15,7 @@ use crate::report::github::{self, Github};
 use crate::report::terminal::Terminal;
 use crate::report::{self, NOTES_FILE, Report, Status, summary};
 use crate::toolchain::CURRENT;
-use crate::variables::Variables;
+use crate::variables::{LOCKED_ROOT, Variables};
 use crate::workplace::{Choice, Workplace};
 use crate::{console, interrupt, notes};
 
@@ -84,7 +84,8 @@ fn start(args: &TestArgs, selection: &Selection, project: &Project, choice: Choi
     interrupt::catch()?;
     if args.dry_run {
         let choice = if choice == Choice::Host { choice } else { Choice::DryRun };
-        let workplace = Workplace::open(project, &variables, choice, &selection.toolchains)?;
+        let workplace =
+            Workplace::open(project, &variables, choice.for_plan(&plan), &selection.toolchains)?;
         let cells = pipeline::preview(&plan, &workplace, &args.options)?;
         let mut report = Report { cells, ..Report::begin(&variables) };
         report.conclude();
@@ -102,7 +103,8 @@ fn start(args: &TestArgs, selection: &Selection, project: &Project, choice: Choi
     let folder = &variables.output_folder;
     create_ignored_folder(folder)?;
     Report::clear(folder)?;
-    let workplace = Workplace::open(project, &variables, choice, &selection.toolchains)?;
+    let workplace =
+        Workplace::open(project, &variables, choice.for_plan(&plan), &selection.toolchains)?;
     let mut reporter = args.display.reporter(&workplace, &args.options, &plan);
     report.cells = pipeline::run(&plan, &workplace, &args.options, reporter.as_mut());
     if interrupt::requested() {
@@ -116,8 +118,7 @@ fn start(args: &TestArgs, selection: &Selection, project: &Project, choice: Choi
 
 /// Runs in one checkout share its build folders and reports, so they queue.
 pub(super) fn take_turn(project: &Project) -> Result<Lock> {
-    let outer_root = std::env::var_os("TFCI_JOB").and(std::env::var_os("TFCI_GIT_DIR"));
-    if outer_root.is_some_and(|root| Path::new(&root) == project.root) {
+    if std::env::var_os(LOCKED_ROOT).is_some_and(|root| Path::new(&root) == project.root) {
         let cause = "a step cannot start another pipeline in its own checkout";
         return Err(usage(cause, "list the other job under `needs` instead"));
     }

@@ -95,7 +95,12 @@ fn read_all(paths: &[PathBuf], output: &Path) -> Result<Vec<(PathBuf, Report)>> 
             let folder = entry.path().canonicalize()?.with_file_name("");
             // An earlier merge's result is no runner's report.
             if is_named || output.canonicalize().ok().as_ref() != Some(&folder) {
-                parts.push((folder, Report::read(entry.path())?));
+                let report = Report::read(entry.path())?;
+                if report.cells.iter().any(|cell| cell.status == Status::Planned) {
+                    let cause = format!("{} is the report of a dry run", entry.path().display());
+                    return Err(usage(cause, "merge the reports of real runs"));
+                }
+                parts.push((folder, report));
             }
         }
     }

@@ -71,7 +71,8 @@ impl Executor for Container {
     fn attach(&self, argv: &[String], environment: &Environment) -> Result<i32> {
         let mark = Mark::new();
         let raw_mode = RawMode::enter();
-        let relay = self.relay(mark.apply(argv), environment, raw_mode.is_some());
+        let (argv, marked) = mark.apply(argv, environment);
+        let relay = self.relay(argv, &marked, raw_mode.is_some());
         let status = self.engine.wait(relay).and_then(|status| status);
         drop(raw_mode);
         if status.is_err() {

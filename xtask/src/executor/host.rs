@@ -58,8 +58,8 @@ impl Executor for Host {
 
     fn attach(&self, argv: &[String], environment: &Environment) -> Result<i32> {
         let mark = Mark::new();
-        let mut child =
-            command(&mark.apply(argv), environment)?.spawn().context("cannot run bash")?;
+        let (argv, marked) = mark.apply(argv, environment);
+        let mut child = command(&argv, &marked)?.spawn().context("cannot run bash")?;
         loop {
             let status = child.try_wait()?;
             // An interactive shell takes the terminal, so that its Ctrl-C never arrives here.

@@ -63,21 +63,34 @@ impl Mark {
         Self(100_000_000_000_000 + digest::random() % 900_000_000_000_000)
     }
 
-    fn argv(self, mode: &str, arguments: &[String]) -> Vec<String> {
-        let head = ["bash", "-c", SUPERVISOR, "tfci", mode, &self.0.to_string()].map(str::to_owned);
-        [&head, arguments].concat()
+    /// The command that runs the supervisor in `mode`, with `arguments` for it to run as they are.
+    /// Scripts travel in variables, where a step's `pkill -f` cannot match them.
+    fn supervisor(
+        self,
+        mode: &str,
+        arguments: &[String],
+        environment: &Environment,
+    ) -> (Vec<String>, Environment) {
+        let head = ["bash", "-c", r#"eval "$__tfci_script""#, "tfci", mode, &self.0.to_string()];
+        let mut environment = environment.clone();
+        environment.set("__tfci_script", SUPERVISOR);
+        ([&head.map(str::to_owned), arguments].concat(), environment)
     }
 
     /// `argv`, wrapped so that it and its descendants carry the mark.
-    pub(crate) fn apply(self, argv: &[String]) -> Vec<String> {
-        self.argv("exec", argv)
+    pub(crate) fn apply(
+        self,
+        argv: &[String],
+        environment: &Environment,
+    ) -> (Vec<String>, Environment) {
+        self.supervisor("exec", argv, environment)
     }
 
     /// Ends every marked process, as far as the executor still works.
     pub(crate) fn stop(self, executor: &dyn Executor, environment: &Environment) {
-        let argv = self.argv("stop", &[]);
+        let (argv, environment) = self.supervisor("stop", &[], environment);
         let deadline = Instant::now() + STOP_PATIENCE;
-        let _ = executor.capture(&argv, environment, &mut |_| flow(Instant::now() > deadline));
+        let _ = executor.capture(&argv, &environment, &mut |_| flow(Instant::now() > deadline));
     }
 }
 
@@ -99,7 +112,11 @@ pub(crate) fn run_steps(
     listener: &mut dyn FnMut(StepEvent),
 ) -> Result<Ending> {
     let (mark, token) = (Mark::new(), digest::token());
-    let argv = mark.argv("steps", &[std::slice::from_ref(&token), steps].concat());
+    let (argv, mut with_steps) =
+        mark.supervisor("steps", &[token.clone(), steps.len().to_string()], environment);
+    for (index, step) in steps.iter().enumerate() {
+        with_steps.set(&format!("__tfci_step{index}"), step);
+    }
     let mut decoder = Decoder::new(&token, secrets);
     let (started, mut stopped, mut statuses) = (Instant::now(), None, Vec::new());
     let mut relay = |event: StepEvent| {
@@ -108,7 +125,7 @@ pub(crate) fn run_steps(
         }
         listener(event);
     };
-    let exit = executor.capture(&argv, environment, &mut |bytes| {
+    let exit = executor.capture(&argv, &with_steps, &mut |bytes| {
         decoder.feed(bytes, &mut relay);
         if interrupt::requested() {
             stopped = Some(Ending::Interrupted);

@@ -78,7 +78,8 @@ mod tests {
 
     fn decode(stream: &str, piece: usize) -> String {
         let secret = [("A_TOKEN".to_owned(), "hunter22".to_owned())];
-        let secrets = Secrets::among(secret.into_iter(), &[]);
+        let mut secrets = Secrets::none();
+        secrets.add(secret.into_iter());
         let mut seen = Vec::new();
         let mut listener = |event: StepEvent| match event {
             StepEvent::Began => seen.extend(b"<"),

@@ -3,19 +3,21 @@
 # Runs a cell's steps and ends their processes, on the host and in the container alike.
 # It needs bash and coreutils alone: a small image has no ps, pkill or setsid.
 #
-#   steps MARK TOKEN STEP...   run each step; stop them all as soon as stdin closes
+#   steps MARK TOKEN COUNT     run $__tfci_step0 and on; stop them all as soon as stdin closes
 #   exec MARK COMMAND...       become one marked command
 #   stop MARK                  end what is marked
 #
 # MARK goes into the limit on file locks, which Linux does not enforce. Unlike a process group or
 # a variable, it stays on a process through setsid, `env -i` and a double fork.
-mode=$1 mark=$2
+# Globals have a prefix, since one that shared a name with a user's variable would change it.
+unset __tfci_script
+__tfci_mode=$1 __tfci_mark=$2
 shift 2
-groups=()
+__tfci_groups=()
 
 signal_groups() {
   local group found=1
-  for group in ${groups[@]+"${groups[@]}"}; do kill "-$1" -- "-$group" && found=0; done
+  for group in ${__tfci_groups[@]+"${__tfci_groups[@]}"}; do kill "-$1" -- "-$group" && found=0; done
   return "$found"
 }
 
@@ -25,7 +27,7 @@ signal_all() {
   for file in /proc/[0-9]*/limits; do
     limits=
     IFS= read -r -d '' limits <"$file"
-    [[ $limits == *" $mark "* ]] && kill "-$1" "${file//[^0-9]/}" && found=0
+    [[ $limits == *" $__tfci_mark "* ]] && kill "-$1" "${file//[^0-9]/}" && found=0
   done
   return "$found"
 }
@@ -51,9 +53,9 @@ abort() {
   exit 130
 }
 
-case $mode in
+case $__tfci_mode in
 exec)
-  ulimit -S -x "$mark" 2>/dev/null
+  ulimit -S -x "$__tfci_mark" 2>/dev/null
   exec "$@"
   ;;
 stop)
@@ -62,8 +64,13 @@ stop)
   ;;
 esac
 
-token=$1
-shift
+__tfci_token=$1
+__tfci_steps=()
+while ((${#__tfci_steps[@]} < $2)); do
+  __tfci_name=__tfci_step${#__tfci_steps[@]}
+  __tfci_steps+=("${!__tfci_name}")
+  unset "$__tfci_name"
+done
 exec 2>/dev/null
 trap abort HUP INT PIPE TERM
 # Stdin closes when tfci asks for a stop, and also when tfci is killed outright.
@@ -71,24 +78,26 @@ trap abort HUP INT PIPE TERM
   read -r _
   kill -TERM $$
 } <&0 >/dev/null &
-lifeline=$!
-trap 'kill -KILL "$lifeline"' EXIT
+__tfci_lifeline=$!
+trap 'kill -KILL "$__tfci_lifeline"' EXIT
 
 # A process group for each step.
 set -m
-status=0
-for step; do
-  echo "$token begin"
+__tfci_status=0
+for __tfci_step in ${__tfci_steps[@]+"${__tfci_steps[@]}"}; do
+  echo "$__tfci_token begin"
   (
-    ulimit -S -x "$mark"
-    exec bash -euo pipefail -c "$step" bash </dev/null 2>&1
+    ulimit -S -x "$__tfci_mark"
+    export __tfci_step
+    # shellcheck disable=SC2016
+    exec bash -euo pipefail -c 'export -n __tfci_step; eval "$__tfci_step"' bash </dev/null 2>&1
   ) &
-  groups+=("$!")
+  __tfci_groups+=("$!")
   wait "$!"
-  status=$?
-  echo "$token end $status"
-  [[ $status == 0 ]] || break
+  __tfci_status=$?
+  echo "$__tfci_token end $__tfci_status"
+  [[ $__tfci_status == 0 ]] || break
 done
 # Background jobs end with the cell. A daemon that left its group, such as a build server, stays.
 end_with signal_groups
-exit "$status"
+exit "$__tfci_status"

@@ -1,6 +1,6 @@
 //! Remembers which cells passed with what, and says why one must run again.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -17,6 +17,8 @@ use crate::report::Tally;
 use crate::workplace::{Setup, Workplace};
 use crate::{console, digest};
 
+const INPUT: &str = "the input ";
+
 /// All that a result depends on: digests, each under a name that completes "... changed".
 #[derive(Debug, Default, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) struct Fingerprint(BTreeMap<String, String>);
@@ -26,6 +28,8 @@ pub(super) struct Fingerprint(BTreeMap<String, String>);
 pub(super) struct Record {
     fingerprint: Fingerprint,
     outputs: Vec<PathBuf>,
+    /// What the cells that need this one depend on: its fingerprint and the outputs that it made.
+    pub(super) digest: String,
     pub(super) container: Option<String>,
     pub(super) tests: Option<Tally>,
 }
@@ -73,14 +77,17 @@ impl<'a> Cache<'a> {
         parts.extend(
             needs.iter().map(|(title, digest)| (format!("the need {title}"), digest.clone())),
         );
-        let (inputs, _) = self.tree.matches(&job.inputs)?;
-        let (outputs, _) = self.tree.matches(&job.outputs)?;
-        for path in inputs.difference(&outputs) {
+        parts.extend(self.digests(&self.tree.matches(&job.inputs)?.0)?);
+        Ok(Fingerprint(parts))
+    }
+
+    fn digests(&self, files: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, String>> {
+        let part = |path: &PathBuf| {
             let digest =
                 content_digest(path).with_context(|| format!("cannot read {}", path.display()))?;
-            parts.insert(format!("the input {}", self.relative(path)), digest);
-        }
-        Ok(Fingerprint(parts))
+            Ok((format!("{INPUT}{}", self.relative(path)), digest))
+        };
+        files.iter().map(part).collect()
     }
 
     /// The earlier pass, or why it does not count.
@@ -106,24 +113,49 @@ impl<'a> Cache<'a> {
         crate::files::remove_if_present(&self.file)
     }
 
+    /// Records a pass that began with `before`, unless that would be unsound. Returns its digest.
     pub(super) fn remember(
         &self,
-        fingerprint: Fingerprint,
+        before: &Fingerprint,
         container: Option<String>,
         tests: Option<Tally>,
-    ) -> Result<()> {
-        let title = self.cell.title();
-        for pattern in self.tree.matches(&self.cell.job.inputs)?.1 {
+    ) -> Result<Option<String>> {
+        let (job, title) = (self.cell.job, self.cell.title());
+        let refuse = |why: String| {
+            console::warning(format_args!("{title} will not be cached: {why}"));
+            Ok(None)
+        };
+        let (inputs, unmatched) = self.tree.matches(&job.inputs)?;
+        if inputs.is_empty() && !job.steps.is_empty() {
+            return refuse(format!("its inputs {:?} match no file", job.inputs));
+        }
+        for pattern in unmatched {
             console::warning(format_args!("{title}: the input `{pattern}` matches no file"));
         }
-        let (outputs, unmatched) = self.tree.matches(&self.cell.job.outputs)?;
+        let (outputs, unmatched) = self.tree.matches(&job.outputs)?;
         if let Some(pattern) = unmatched.first() {
-            console::warning(format_args!("{title} made no `{pattern}`, so it will not be cached"));
-            return Ok(());
+            return refuse(format!("it made no `{pattern}`"));
         }
+
+        // The steps may rewrite their own outputs. Any other change means that nobody knows which
+        // content passed.
+        let (mut fingerprint, made) = (before.clone(), self.digests(&outputs)?);
+        fingerprint.0.retain(|name, _| !name.starts_with(INPUT));
+        fingerprint.0.extend(self.digests(&inputs)?);
+        let [was, is] = [before, &fingerprint].map(|all| {
+            let mut all = all.clone();
+            all.0.retain(|name, _| !made.contains_key(name));
+            all
+        });
+        if let Some(change) = is.changes_since(&was).first() {
+            return refuse(format!("while it ran, {change}"));
+        }
+
+        let digest = Fingerprint(fingerprint.0.clone().into_iter().chain(made).collect()).digest();
         let outputs = outputs.into_iter().filter(|path| path.to_str().is_some()).collect();
-        let record = Record { fingerprint, outputs, container, tests };
-        write_atomically(&self.file, serde_json::to_vec(&record)?)
+        let record = Record { fingerprint, outputs, digest, container, tests };
+        write_atomically(&self.file, serde_json::to_vec(&record)?)?;
+        Ok(Some(record.digest))
     }
 
     fn relative(&self, path: &Path) -> String {

@@ -7,10 +7,11 @@ use std::time::Instant;
 use anyhow::{Context, Result};
 
 use super::cache::{Cache, Fingerprint, Record};
-use super::runner::{Event, Options};
-use super::{Cell, Plan};
+use super::{Cell, Event, Options, Plan};
 use crate::executor::{Ending, StepEvent, run_steps};
+use crate::project::text;
 use crate::report::{self, CellReport, Status, StepReport};
+use crate::variables::LOCKED_ROOT;
 use crate::workplace::{NotKnown, Probing, Readiness, Setup, Workplace, WrongCompiler};
 use crate::{console, digest, interrupt};
 
@@ -21,13 +22,13 @@ pub(crate) const TIMED_OUT: &str = "timed out";
 #[derive(Debug, Clone)]
 pub(super) struct Outcome {
     pub(super) report: CellReport,
-    /// Of its fingerprint. `None` for a cell that cannot be cached; nor can those that need it.
+    /// Of its fingerprint and outputs. `None` for a cell that cannot be cached; nor can those that need it.
     digest: Option<String>,
 }
 
 enum Verdict {
     Missing(String),
-    Cached(Box<Setup>, Fingerprint, Record),
+    Cached(Box<Setup>, Record),
     Run { setup: Box<Setup>, fingerprint: Option<Fingerprint>, why: String },
 }
 
@@ -84,10 +85,12 @@ impl Attempt<'_> {
         }
         match self.judge(Probing::Live) {
             Ok(Verdict::Run { mut setup, fingerprint, .. }) => {
-                let mut outcome = self.with_setup(Status::Failed, "", &setup, fingerprint.as_ref());
-                if let Err(error) = self.execute(&mut setup, fingerprint, &mut outcome.report, emit)
-                {
-                    outcome.report.conclude(Status::Failed, format_args!("{error:#}"));
+                let mut outcome = self.with_setup(Status::Failed, "", &setup, None);
+                match self.execute(&mut setup, fingerprint, &mut outcome.report, emit) {
+                    Ok(digest) => outcome.digest = digest,
+                    Err(error) => {
+                        outcome.report.conclude(Status::Failed, format_args!("{error:#}"))
+                    }
                 }
                 outcome
             }
@@ -136,7 +139,7 @@ impl Attempt<'_> {
         let fingerprint = cache.fingerprint(&needs)?;
         match cache.look_up(&fingerprint) {
             _ if self.options.force => run(setup, Some(fingerprint), "--force is given"),
-            Ok(record) => Ok(Verdict::Cached(setup, fingerprint, record)),
+            Ok(record) => Ok(Verdict::Cached(setup, record)),
             Err(why) => run(setup, Some(fingerprint), &why),
         }
     }
@@ -146,10 +149,17 @@ impl Attempt<'_> {
             Verdict::Missing(why) if self.options.strict => self.outcome(Status::Failed, why),
             Verdict::Missing(why) => self.outcome(Status::Skipped, why),
             Verdict::Run { setup, fingerprint, why } => {
-                self.with_setup(Status::Planned, &why, &setup, fingerprint.as_ref())
+                // What its outputs will hold is not known yet.
+                let known = fingerprint.filter(|_| self.cell.job.outputs.is_empty());
+                self.with_setup(
+                    Status::Planned,
+                    &why,
+                    &setup,
+                    known.as_ref().map(Fingerprint::digest),
+                )
             }
-            Verdict::Cached(setup, fingerprint, record) => {
-                let mut outcome = self.with_setup(Status::Cached, "", &setup, Some(&fingerprint));
+            Verdict::Cached(setup, record) => {
+                let mut outcome = self.with_setup(Status::Cached, "", &setup, Some(record.digest));
                 let has_log = self.workplace.variables.output_folder.join(self.log_name()).exists();
                 outcome.report.log = has_log.then(|| self.log_name());
                 (outcome.report.container, outcome.report.tests) = (record.container, record.tests);
@@ -158,16 +168,18 @@ impl Attempt<'_> {
         }
     }
 
+    /// Returns the digest of a result that was cached.
     fn execute(
         &self,
         setup: &mut Setup,
         fingerprint: Option<Fingerprint>,
         report: &mut CellReport,
         emit: &dyn Fn(Event),
-    ) -> Result<()> {
+    ) -> Result<Option<String>> {
         let Self { workplace, cell, .. } = self;
         let site = workplace.site(cell.job.host, Probing::Live);
         site.prepare(setup)?;
+        setup.environment.set(LOCKED_ROOT, text(&workplace.project.root));
         report.container = site.container()?.map(|container| container.id.clone());
         let cache = Cache::new(workplace, cell, setup);
         cache.forget()?;
@@ -201,13 +213,13 @@ impl Attempt<'_> {
                 StepEvent::Began => {
                     let step = StepReport::new(steps.get(ran.len()).map_or("", String::as_str));
                     log.line(&format!("$ {}", step.command));
-                    emit(Event::Step(&step.command));
+                    emit(Event::Step(step.command.clone()));
                     ran.push(step);
                     began = Instant::now();
                 }
                 StepEvent::Output(bytes) => {
                     log.write(bytes);
-                    emit(Event::Output(bytes));
+                    emit(Event::Output(bytes.to_vec()));
                 }
                 StepEvent::Ended(status) => {
                     if let Some(step) = ran.last_mut() {
@@ -242,9 +254,9 @@ impl Attempt<'_> {
         }
         match fingerprint.filter(|_| report.status == Status::Passed) {
             Some(fingerprint) => {
-                cache.remember(fingerprint, report.container.clone(), report.tests)
+                cache.remember(&fingerprint, report.container.clone(), report.tests)
             }
-            None => Ok(()),
+            None => Ok(None),
         }
     }
 
@@ -263,11 +275,11 @@ impl Attempt<'_> {
         status: Status,
         why: &str,
         setup: &Setup,
-        fingerprint: Option<&Fingerprint>,
+        digest: Option<String>,
     ) -> Outcome {
         let mut outcome = self.outcome(status, why);
         (outcome.report.rustc, outcome.report.cc) = (setup.rustc.clone(), setup.cc.clone());
-        Outcome { digest: fingerprint.map(Fingerprint::digest), ..outcome }
+        Outcome { digest, ..outcome }
     }
 
     pub(super) fn outcome(&self, status: Status, why: impl std::fmt::Display) -> Outcome {

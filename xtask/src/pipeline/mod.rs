@@ -2,11 +2,13 @@
 
 mod cache;
 mod cell;
+mod events;
 mod patterns;
 mod plan;
 mod runner;
 
 pub(crate) use self::cell::{TIMED_OUT, preview};
+pub(crate) use self::events::{Event, Reporter};
 pub(crate) use self::patterns::check_pattern;
 pub(crate) use self::plan::{Cell, Plan, Selection};
-pub(crate) use self::runner::{Event, Options, Reporter, run};
+pub(crate) use self::runner::{Options, run};

@@ -35,8 +35,11 @@ impl Selection {
     /// A folder on the command line starts at the caller's folder, not at the root.
     pub(crate) fn with_absolute_folders(&self, config: &Config) -> Self {
         let mut this = self.clone();
-        for name in this.toolchains.iter_mut().filter(|name| !config.toolchains.contains_key(*name))
-        {
+        let is_configured = |name: &String| {
+            config.toolchains.contains_key(name)
+                || config.jobs.values().any(|job| job.toolchains.contains(name))
+        };
+        for name in this.toolchains.iter_mut().filter(|name| !is_configured(name)) {
             let folder = std::path::absolute(&name).unwrap_or_default();
             if (name.contains('/') && !name.starts_with('~'))
                 || (!config.knows_toolchain(name) && folder.is_dir())

@@ -1,10 +1,11 @@
 //! Runs a plan's cells, independent ones side by side, and tells reporters what happens.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::mpsc;
 use std::time::Instant;
 
 use super::cell::{Attempt, Outcome};
+use super::events::{self, Emit, Event, Reporter};
 use super::{Cell, Plan};
 use crate::console::{self, quoted};
 use crate::interrupt;
@@ -58,31 +59,16 @@ impl Options {
     }
 }
 
-/// Something that happened to one cell. Only a cell that runs steps has more than `Finished`.
-#[derive(Debug, Clone, Copy)]
-pub(crate) enum Event<'a> {
-    Started,
-    Step(&'a str),
-    /// Masked, and in whole lines except at the end of a step or within a very long line.
-    Output(&'a [u8]),
-    Finished(&'a CellReport),
-}
-
-pub(crate) trait Reporter: Send {
-    /// Runs on the cell's own thread, so that a slow reader holds a step up instead of filling memory.
-    fn event(&mut self, cell: &Cell, event: Event);
-}
-
 pub(crate) fn run(
     plan: &Plan,
     workplace: &Workplace,
     options: &Options,
     reporter: &mut dyn Reporter,
 ) -> Vec<CellReport> {
-    let reporter = Mutex::new(reporter);
-    let emit = |cell: &Cell, event: Event| {
-        reporter.lock().unwrap_or_else(PoisonError::into_inner).event(cell, event);
-    };
+    events::reported(plan, reporter, |emit| schedule(plan, workplace, options, emit))
+}
+
+fn schedule(plan: &Plan, workplace: &Workplace, options: &Options, emit: Emit) -> Vec<CellReport> {
     let (run_start, slots) = (Instant::now(), options.cells_at_once());
     let mut outcomes: Vec<Option<Outcome>> = vec![None; plan.cells.len()];
     let mut waiting: Vec<usize> = (0..plan.cells.len()).collect();
@@ -109,7 +95,7 @@ pub(crate) fn run(
             let cell = &plan.cells[index];
             let needs = cell.needs.iter().filter_map(|&need| outcomes[need].clone()).collect();
             let attempt = Attempt { workplace, options, cell, needs };
-            let (sender, emit, first_failure) = (sender.clone(), &emit, first_failure.clone());
+            let (sender, first_failure) = (sender.clone(), first_failure.clone());
             running += 1;
             scope.spawn(move || {
                 let work = || {
@@ -121,10 +107,10 @@ pub(crate) fn run(
                         Some(title) => {
                             attempt.outcome(Status::Skipped, format_args!("{title} failed first"))
                         }
-                        None => attempt.run(&|event| emit(cell, event)),
+                        None => attempt.run(&|event| emit(index, event)),
                     };
                     (outcome.report.start, outcome.report.seconds) = (start, seconds_since(began));
-                    emit(cell, Event::Finished(&outcome.report));
+                    emit(index, Event::Finished(Box::new(outcome.report.clone())));
                     outcome
                 };
                 // A panic must reach the loop, which would otherwise wait for this cell for ever.

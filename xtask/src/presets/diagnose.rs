@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::ExitStatus;
 
-use super::trace::{Trace, leading_name};
+use super::trace::{Trace, Traced, leading_name};
 use crate::error::usage;
 use crate::files::read_text;
 
@@ -30,8 +30,7 @@ pub(super) fn diagnose(
         (Some((_, _, message)), _) | (None, Some((_, _, message))) => message,
         (None, None) => "",
     };
-    let command = last.map_or("", |command| command.text.as_str());
-    let (cause, cure) = explain(line, command, message, status);
+    let (cause, cure) = explain(line, last, message, status);
 
     let mut report = format!("{file}:{number}: {cause}\n  {number} | {line}");
     for line in printed.lines().filter(|line| complaint(line).is_none()) {
@@ -47,7 +46,13 @@ fn complaint(line: &str) -> Option<(&str, usize, &str)> {
     Some((file.trim_start_matches("./"), number.parse().ok()?, message))
 }
 
-fn explain(line: &str, command: &str, message: &str, status: ExitStatus) -> (String, String) {
+fn explain(
+    line: &str,
+    last: Option<&Traced>,
+    message: &str,
+    status: ExitStatus,
+) -> (String, String) {
+    let command = last.map_or("", |command| command.text.as_str());
     let statement = line.trim_start().trim_start_matches("export ");
     let name = leading_name(statement);
     let rest = &statement[name.len()..];
@@ -66,8 +71,11 @@ fn explain(line: &str, command: &str, message: &str, status: ExitStatus) -> (Str
         let value = rest.trim_start()[1..].trim();
         let cause = format!("there is a space beside the `=` of {name}");
         (cause, format!("remove the spaces: {name}={value}"))
-    } else if is_assignment && !message.is_empty() && is_unquoted_phrase(&rest[1..]) {
-        let cause = format!("the value of {name} has a space and no quotes ({message})");
+    } else if is_assignment
+        && (last.and_then(Traced::passing_assignment).is_some()
+            || message.contains("not a valid identifier"))
+    {
+        let cause = format!("the value of {name} has a space and no quotes");
         (cause, format!("quote the value: {name}=\"{}\"", rest[1..].trim()))
     } else if command.contains("source") && message.contains("No such file") {
         let missing = message.split(": ").next().unwrap_or(message);
@@ -81,9 +89,4 @@ fn explain(line: &str, command: &str, message: &str, status: ExitStatus) -> (Str
         let cure = "presets run under `set -e`; add `|| true` to a command that may fail";
         (format!("a command in the preset failed ({why})"), cure.to_owned())
     }
-}
-
-fn is_unquoted_phrase(value: &str) -> bool {
-    let first = value.split_whitespace().next().unwrap_or_default();
-    !first.contains(['"', '\'', '(', '`', ';']) && value.split_whitespace().count() > 1
 }

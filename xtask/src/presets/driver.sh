@@ -1,6 +1,6 @@
-# shellcheck shell=bash
-# Sources the presets named by $2 and on. In the folder $1 it leaves `before` and `after`, the
-# variables, and `trace`, the commands that ran. Fields end in NUL. Bash 3.2 is enough.
+# shellcheck shell=bash disable=SC2016
+# Sources the presets named by $2 and on. In the folder $1 it leaves `before` and `after` (or `last`),
+# the variables, and `trace`, the commands that ran. Fields end in NUL. Bash 3.2 is enough.
 __tfci_scratch=$1
 shift
 __tfci_presets=("$@")
@@ -32,18 +32,20 @@ __tfci_enter() {
   done
   __tfci_stack+=("$1")
   __tfci_file=$1
-  [[ -f $1 ]] || return 0
+  [[ -f $1 || -p $1 ]] || return 0
   # `read` succeeds only if it meets a NUL.
   if IFS= read -r -d '' __tfci_text <"$1"; then
     printf '%s' "$1" >"$__tfci_scratch/binary"
     exit 1
   fi
-  [[ $__tfci_text == $'\xef\xbb\xbf'* || $__tfci_text == *$'\r'* ]] || return 0
+  # A pipe, as in `source <(...)`, can be read only once.
+  [[ -p $1 || $__tfci_text == $'\xef\xbb\xbf'* || $__tfci_text == *$'\r'* ]] || return 0
   __tfci_text=${__tfci_text#$'\xef\xbb\xbf'}
   __tfci_text=${__tfci_text//$'\r\n'/$'\n'}
   __tfci_text=${__tfci_text//$'\r'/$'\n'}
   # The copy must still find its neighbours.
-  __tfci_text=${__tfci_text//BASH_SOURCE/__tfci_file}
+  __tfci_text=${__tfci_text//'$BASH_SOURCE'/'$__tfci_file'}
+  __tfci_text=${__tfci_text//'${BASH_SOURCE'/'${__tfci_file'}
   __tfci_path=$__tfci_scratch/copy-${#__tfci_copies[@]}.sh
   __tfci_copies+=("$1")
   printf '%s' "$__tfci_text" >"$__tfci_path"
@@ -62,7 +64,6 @@ __tfci_record() {
 }
 
 # An alias and a file rather than a function, in which a preset's `declare` would be local.
-# shellcheck disable=SC2016
 printf '%s\n' '__tfci_enter "$1"' 'builtin source "$__tfci_path" "${@:2}"' '__tfci_leave $?' \
   >"$__tfci_scratch/source"
 shopt -s expand_aliases
@@ -70,6 +71,8 @@ alias source='builtin source "$__tfci_scratch/source"'
 alias .=source
 
 __tfci_dump before
+# What a failing preset printed may hold the secrets that it had set.
+trap 'set +eux; __tfci_dump last' EXIT
 set -o allexport -o errexit -o pipefail -o functrace
 trap '[[ ${FUNCNAME[0]-} == __tfci_* ]] || __tfci_record "${BASH_SOURCE[0]-}" "$LINENO" "$BASH_COMMAND"' DEBUG
 for __tfci_preset in "${__tfci_presets[@]}"; do
@@ -77,5 +80,6 @@ for __tfci_preset in "${__tfci_presets[@]}"; do
   source "$__tfci_preset"
 done
 trap - DEBUG
+trap - EXIT
 set +o errexit +o nounset +o noclobber +o xtrace
 __tfci_dump after

@@ -9,6 +9,7 @@ use anyhow::{Context, Result};
 
 use super::diagnose::diagnose;
 use super::trace::Trace;
+use crate::console;
 use crate::error::{failure, usage};
 
 const DRIVER: &str = include_str!("driver.sh");
@@ -72,6 +73,10 @@ pub(crate) fn evaluate(root: &Path, list: &str, files: &[String]) -> Result<Eval
     let printed = with_real_names(&String::from_utf8_lossy(&fs::read(left("output"))?));
     let trace = Trace::new(root, &fields(&left("trace")), with_real_names);
 
+    let mut values = variables(&left("after"));
+    let set = values.clone().into_iter().chain(variables(&left("last")));
+    console::conceal(set.map(|(name, items)| (name, items.join(" "))));
+
     if let Some(file) = fields(&left("binary")).first() {
         let cause = format!("the preset {file} is not UTF-8 text (is it UTF-16?)");
         return Err(usage(cause, "save the file as UTF-8"));
@@ -87,7 +92,7 @@ pub(crate) fn evaluate(root: &Path, list: &str, files: &[String]) -> Result<Eval
         return Err(diagnose(root, files, &trace, &printed, status));
     }
 
-    let (before, mut values) = (variables(&left("before")), variables(&left("after")));
+    let before = variables(&left("before"));
     let unset = before.keys().filter(|name| !values.contains_key(*name)).cloned().collect();
     values.retain(|name, value| {
         !BASH_OWN.contains(&name.as_str())

@@ -27,6 +27,13 @@ impl Traced {
         self.assigns.iter().find(|(assigned, _)| assigned == name).map(|&(_, empty)| empty)
     }
 
+    /// The `NAME` of `NAME=word command`, which is often a value that lacks its quotes.
+    pub(super) fn passing_assignment(&self) -> Option<&str> {
+        let name = leading_name(&self.text);
+        let is_assignment = is_variable_name(name) && self.text[name.len()..].starts_with('=');
+        (is_assignment && self.assigns.is_empty()).then_some(name)
+    }
+
     /// Variables expanded with no fallback, apart from those being appended to.
     fn reads(&self) -> impl Iterator<Item = &str> {
         self.text.split('$').skip(1).filter_map(|rest| {
@@ -58,13 +65,28 @@ impl Trace {
 
     /// The `file:line` that last set `name`.
     pub(crate) fn origin(&self, name: &str) -> String {
-        // `read`, `printf -v`, `for` and `${NAME:=value}` set a variable with no `NAME=`.
-        let mentions = |command: &&Traced| {
-            let mut words = command.text.split_whitespace();
-            words.any(|word| word == name || word.contains(&format!("${{{name}:=")))
+        // These set a variable with no `NAME=` word of their own.
+        let sets_quietly = |command: &Traced| {
+            let mut words =
+                command.text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '$');
+            ["read ", "mapfile ", "readarray ", "printf -v ", "for ", "let ", "(("]
+                .iter()
+                .any(|start| command.text.starts_with(start))
+                && words.any(|word| word == name)
         };
-        let setter = |command: &&Traced| command.assignment(name).is_some() || mentions(command);
-        let Some(command) = self.commands.iter().rfind(setter) else {
+        let default = format!("${{{name}:=");
+        let mut setter = None;
+        for command in &self.commands {
+            let is_empty =
+                setter.is_none_or(|setter: &Traced| setter.assignment(name) == Some(true));
+            if command.assignment(name).is_some()
+                || sets_quietly(command)
+                || (is_empty && command.text.contains(&default))
+            {
+                setter = Some(command);
+            }
+        }
+        let Some(command) = setter else {
             return "a preset".to_owned();
         };
         // Bash numbers a command that spans lines by a later one of them.
@@ -77,8 +99,8 @@ impl Trace {
         format!("{}:{}", command.file, first.map_or(command.line, |index| index + 1))
     }
 
-    /// Warnings about values that were built from something other than the final value.
-    pub(crate) fn stale_reads(
+    /// About values that were lost, or built from something other than the final value.
+    pub(crate) fn warnings(
         &self,
         values: &BTreeMap<String, Vec<String>>,
         callers: &BTreeMap<String, String>,
@@ -87,6 +109,11 @@ impl Trace {
         for (index, command) in self.commands.iter().enumerate() {
             let (earlier, later) = self.commands.split_at(index);
             let place = format!("{}:{}", command.file, command.line);
+            if let Some(name) =
+                command.passing_assignment().filter(|name| name.starts_with("TFCI_"))
+            {
+                warnings.insert(format!("{place} sets {name} only for the command after it; quote a value that has spaces"));
+            }
             for name in command.reads() {
                 let Some(value) = values.get(name).map(|items| items.join(" ")) else { continue };
                 let was_empty = earlier.iter().rev().find_map(|earlier| earlier.assignment(name));
@@ -131,8 +158,12 @@ fn assignments(command: &str) -> Vec<(String, bool)> {
         let value = rest.strip_prefix('=').or_else(|| rest.strip_prefix("+="))?;
         is_variable_name(name).then(|| (name.to_owned(), matches!(value, "" | "()")))
     };
+    // Word splitting knows no substitutions, within which spaces need no quotes.
+    let has_substitution = command.contains(['(', '`', '{', '[']);
     if declares {
         words.iter().filter_map(assignment).collect()
+    } else if !has_substitution && words.iter().any(|word| assignment(word).is_none()) {
+        Vec::new()
     } else {
         words.iter().map_while(assignment).collect()
     }

@@ -139,7 +139,7 @@ impl Github {
 }
 
 impl Reporter for Github {
-    fn event(&mut self, cell: &Cell, event: Event) {
+    fn event(&mut self, cell: &Cell, event: &Event) {
         match event {
             Event::Started if self.is_live => self.open(&cell.title()),
             Event::Started => console::note(format_args!("{}: started", cell.title())),

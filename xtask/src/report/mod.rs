@@ -171,7 +171,11 @@ impl Report {
 
     /// Removes the last run's reports, so that a killed run cannot be taken for it.
     pub(crate) fn clear(folder: &Path) -> Result<()> {
-        let files = [REPORT_FILE, JUNIT_FILE, HTML_FILE, NOTES_FILE];
+        // Without a report beside them, files of these names are someone else's.
+        if !folder.join(REPORT_FILE).exists() {
+            return Ok(());
+        }
+        let files = [JUNIT_FILE, HTML_FILE, NOTES_FILE, REPORT_FILE];
         files.iter().try_for_each(|name| remove_if_present(&folder.join(name)))
     }
 

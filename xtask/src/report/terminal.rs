@@ -30,7 +30,7 @@ impl Terminal {
 }
 
 impl Reporter for Terminal {
-    fn event(&mut self, cell: &Cell, event: Event) {
+    fn event(&mut self, cell: &Cell, event: &Event) {
         let (key, title) = (cell.slug(), cell.title());
         match (event, self.running.get_mut(&key)) {
             (Event::Started, _) => {

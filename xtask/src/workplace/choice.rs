@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use super::Docker;
 use crate::container::{Build, Engine, Image, RunFlags};
 use crate::error::{failure, usage};
+use crate::pipeline::Plan;
 use crate::project::Project;
 use crate::variables::Variables;
 use crate::{console, interrupt};
@@ -19,6 +20,13 @@ pub(crate) enum Choice {
     Configured,
     /// The same, but nothing is pulled, built or pushed.
     DryRun,
+}
+
+impl Choice {
+    /// A plan of nothing but `host` jobs needs no engine.
+    pub(crate) fn for_plan(self, plan: &Plan) -> Self {
+        if plan.cells.iter().all(|cell| cell.job.host) { Self::Host } else { self }
+    }
 }
 
 pub(super) fn choose(
@@ -43,6 +51,7 @@ pub(super) fn choose(
     // Mistakes in the flags show on every machine, not only on those with an engine.
     let words = [variables.words("TFCI_DOCKER_ARGS"), variables.words("TFCI_DOCKER_GPU_ARGS")];
     let flags = RunFlags::parse(&project.root, words.concat())?;
+    console::conceal(flags.variables().map(|(name, value)| (name.to_owned(), value.to_owned())));
     let parse_build = || Build::parse(&project.root, &variables.words("TFCI_DOCKER_REBUILD_ARGS"));
     let build = variables.is_on("TFCI_DOCKER_REBUILD_ENABLE").then(parse_build).transpose()?;
     let Some(name) = variables.get("TFCI_DOCKER_IMAGE") else {

@@ -12,7 +12,7 @@ use crate::digest;
 use crate::error::failure;
 use crate::executor::Environment;
 use crate::project::text;
-use crate::toolchain::{self, Rust, Toolchain};
+use crate::toolchain::{self, Toolchain};
 use crate::variables::callers;
 
 /// The caller's variables that reach a host step unasked and change what it builds, by prefix.
@@ -27,6 +27,7 @@ const SHAPES_BUILDS: &[&str] = &[
     "LDFLAGS",
     "PKG_CONFIG",
     "RUSTC_",
+    "RUSTUP_TOOLCHAIN",
 ];
 
 /// Prints the image's `PATH`, its rustup folder and a checksum of its C library.
@@ -122,12 +123,16 @@ impl Site<'_> {
             environment.vars.entry("PATH".to_owned()).or_insert(callers_path);
             environment.unset = [workplace.variables.unset(), &["TFCI_CONTAINER".into()]].concat();
             forget_outer_cargo(environment);
-            let shaping =
-                callers().filter(|(name, _)| SHAPES_BUILDS.iter().any(|p| name.starts_with(p)));
+            let shaping = callers().filter(|(name, _)| {
+                SHAPES_BUILDS.iter().any(|p| name.starts_with(p))
+                    && !environment.unset.contains(name)
+            });
             setup
                 .facts
                 .extend(shaping.map(|(name, value)| (format!("the variable {name}"), value)));
             setup.facts.insert("the image".to_owned(), "host".to_owned());
+            let unset = workplace.variables.unset().join(" ");
+            setup.facts.insert("what presets unset".to_owned(), unset);
             return Ok("host".to_owned());
         };
 
@@ -145,9 +150,7 @@ impl Site<'_> {
         let path = environment.vars.get("PATH").filter(|_| !callers_path.is_empty());
         let mut path =
             path.map_or(image_path.into(), |path| path.replace(&callers_path, image_path));
-        if workplace.project.uses_cargo()
-            && let Some(folder) = workplace.host().find_rust(&Rust::Current)?
-        {
+        if let Some(folder) = workplace.usual_rust()? {
             // Last, so that a job with no toolchain has some cargo, and the image's own if it has one.
             path += &format!(":{}/bin", text(&folder));
             setup.host_toolchain = Some(folder);

@@ -12,7 +12,6 @@ use super::{Workplace, cargo_home};
 use crate::container::Mount;
 use crate::files::read_text;
 use crate::project::create_ignored_folder;
-use crate::toolchain::Rust;
 
 pub(super) fn needed(workplace: &Workplace) -> Result<BTreeSet<Mount>> {
     let (project, variables) = (workplace.project, workplace.variables);
@@ -126,8 +125,6 @@ fn toolchain_folders(workplace: &Workplace) -> Result<BTreeSet<PathBuf>> {
     for name in names {
         folders.extend(host.find_toolchain(&workplace.toolchain(name))?);
     }
-    if project.uses_cargo() {
-        folders.extend(host.find_rust(&Rust::Current)?);
-    }
+    folders.extend(workplace.usual_rust()?);
     Ok(folders)
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::{Setup, Site};
+use super::{Setup, Site, Workplace};
 use crate::console::quoted;
 use crate::executor::Environment;
 use crate::project::text;
@@ -23,6 +23,31 @@ const FROM_OUTER_CARGO: &[&str] = &[
     "RUSTUP_TOOLCHAIN",
     "RUST_RECURSION_COUNT",
 ];
+
+/// Prints the path of the caller's `rustc` without running it.
+const USUAL_RUSTC: &str = r#"
+rustc=$(command -v rustc)
+if [[ $rustc -ef ${rustc%/*}/rustup ]]; then
+  RUSTUP_AUTO_INSTALL=0 rustup which rustc 2>/dev/null
+else
+  echo "$rustc"
+fi"#;
+
+impl Workplace<'_> {
+    /// The host's toolchain that a Cargo project's jobs get in the container if they name none.
+    pub(super) fn usual_rust(&self) -> Result<Option<PathBuf>> {
+        if !self.project.uses_cargo() {
+            return Ok(None);
+        }
+        let host = self.host();
+        let (_, rustc) = host.ask(USUAL_RUSTC, &host.untouched(), "")?;
+        let folder = Path::new(&rustc)
+            .canonicalize()
+            .ok()
+            .and_then(|rustc| Some(rustc.ancestors().nth(2)?.to_owned()));
+        Ok(folder.filter(|folder| folder.join("lib/rustlib").is_dir()))
+    }
+}
 
 impl Site<'_> {
     /// The toolchain's folder: the image's own if it has one, and else the host's.
@@ -55,7 +80,7 @@ impl Site<'_> {
     }
 
     /// Looks among this site's own toolchains.
-    pub(super) fn find_rust(&self, rust: &Rust) -> Result<Option<PathBuf>> {
+    fn find_rust(&self, rust: &Rust) -> Result<Option<PathBuf>> {
         let ask = |script: &str| {
             let (status, printed) = self.ask(script, &self.untouched(), "")?;
             Ok((status == 0).then_some(printed))

@@ -1,12 +1,11 @@
 //! `bisect`: `git bisect` with jobs or a command as the test.
 
-use std::os::unix::process::CommandExt;
-use std::path::Path;
-use std::process::Command;
+mod checkout;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, bail};
 use serde_json::json;
 
+use self::checkout::{Bisection, Git};
 use super::ci::{self, Display};
 use crate::config::Job;
 use crate::error::{failure, usage};
@@ -54,8 +53,8 @@ pub(super) fn run(args: &Args, mut project: Project) -> Result<()> {
     }
     // Today's jobs and presets judge every commit, also those from before they existed.
     let plan = Plan::new(&project.config, &selection)?;
-    let variables = Variables::resolve(&project)?;
-    let git = Git(&project.root);
+    let mut variables = Variables::resolve(&project)?;
+    let git = Git::of(&project.root)?;
     let good = args.good.clone().or_else(|| given("TF_BISECT_GOOD"));
     let good =
         git.commit(&good.ok_or_else(|| usage("no good commit is given", "pass --good COMMIT"))?)?;
@@ -65,22 +64,27 @@ pub(super) fn run(args: &Args, mut project: Project) -> Result<()> {
 
     interrupt::catch()?;
     let _turn = ci::take_turn(&project)?;
-    git.check_clean()?;
+    let bisection = Bisection::begin(&git, &good, &bad)?;
     create_ignored_folder(&variables.output_folder)?;
     let options = Options::default();
-    let judge = || -> Result<&str> {
+    let mut judge = || -> Result<&str> {
         console::note(format_args!("testing {}", git.run(&["log", "-1", "--format=%h %s"])?));
+        // An old commit may have no version to read; it then keeps the last one.
+        let _ = variables.read_version(&project);
         // A new workplace fetches the crates of this commit's lock file.
-        let workplace =
-            Workplace::open(&project, &variables, Choice::Configured, &selection.toolchains)?;
+        let workplace = Workplace::open(
+            &project,
+            &variables,
+            Choice::Configured.for_plan(&plan),
+            &selection.toolchains,
+        )?;
         let mut reporter = args.display.reporter(&workplace, &options, &plan);
         let cells = pipeline::run(&plan, &workplace, &options, reporter.as_mut());
         interrupt::check()?;
-        git.run(&["reset", "--quiet", "--hard"])?;
+        bisection.tidy()?;
         verdict(&cells)
     };
 
-    let restore = Restore::begin(&git)?;
     for (commit, expected) in [(&bad, "bad"), (&good, "good")] {
         git.run(&["checkout", "--quiet", "--detach", commit])?;
         let found = judge()?;
@@ -104,7 +108,7 @@ pub(super) fn run(args: &Args, mut project: Project) -> Result<()> {
     }
     let commit = git.commit("refs/bisect/bad")?;
     let subject = git.run(&["log", "-1", "--format=%s", &commit])?;
-    drop(restore);
+    drop(bisection);
     if args.display.format.json {
         return console::json(&json!({ "commit": commit, "subject": subject }));
     }
@@ -127,70 +131,5 @@ fn verdict(cells: &[CellReport]) -> Result<&'static str> {
         Some(1..) => Ok("bad"),
         _ if reason.starts_with(pipeline::TIMED_OUT) => Ok("bad"),
         _ => bail!("{} could not run: {reason}", failed.title()),
-    }
-}
-
-struct Git<'a>(&'a Path);
-
-impl Git<'_> {
-    fn run(&self, arguments: &[&str]) -> Result<String> {
-        let mut git = Command::new("git");
-        // Out of Ctrl-C's reach, so that no checkout stops halfway.
-        git.args(arguments).current_dir(self.0).env("LC_ALL", "C").process_group(0);
-        let output = git.output().context("cannot run git")?;
-        let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|b| String::from_utf8_lossy(&b).into_owned());
-        if !output.status.success() {
-            bail!("`git {}` failed: {}", arguments.join(" "), (stdout + &stderr).trim());
-        }
-        Ok(stdout.trim().to_owned())
-    }
-
-    fn commit(&self, name: &str) -> Result<String> {
-        self.run(&[
-            "rev-parse",
-            "--verify",
-            "--quiet",
-            "--end-of-options",
-            &format!("{name}^{{commit}}"),
-        ])
-        .map_err(|_| usage(format!("`{name}` is not a commit here"), "see `git log`"))
-    }
-
-    fn check_clean(&self) -> Result<()> {
-        if self.0.join(self.run(&["rev-parse", "--git-path", "BISECT_START"])?).exists() {
-            return Err(usage("a bisection is in progress", "end it with `git bisect reset`"));
-        }
-        let changes = self.run(&["status", "--short", "--untracked-files=no"])?;
-        if !changes.is_empty() {
-            return Err(usage(
-                format!("the checkout has changes:\n  {changes}"),
-                "commit or stash them",
-            ));
-        }
-        Ok(())
-    }
-}
-
-/// Puts the checkout back on every way out. After a SIGKILL, `git bisect reset` does the same.
-struct Restore<'a>(&'a Git<'a>);
-
-impl<'a> Restore<'a> {
-    fn begin(git: &'a Git) -> Result<Self> {
-        git.run(&["bisect", "start"]).map(|_| Self(git))
-    }
-}
-
-impl Drop for Restore<'_> {
-    fn drop(&mut self) {
-        // The checkout was clean, so any change to a tracked file is a step's.
-        let git = self.0;
-        if let Err(error) =
-            git.run(&["reset", "--quiet", "--hard"]).and_then(|_| git.run(&["bisect", "reset"]))
-        {
-            console::error(format_args!(
-                "cannot restore the checkout: {error}\nhelp: run `git bisect reset`"
-            ));
-        }
     }
 }

@@ -1,0 +1,116 @@
+//! Moves the user's checkout from commit to commit, and back, without losing a file.
+
+use std::collections::BTreeSet;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+
+use crate::console;
+use crate::error::usage;
+
+pub(super) struct Git {
+    top: PathBuf,
+}
+
+impl Git {
+    pub(super) fn of(folder: &Path) -> Result<Self> {
+        let top = Self { top: folder.to_owned() }.run(&["rev-parse", "--show-toplevel"]);
+        Ok(Self { top: top.map_err(|why| usage(why, "run `bisect` in a git checkout"))?.into() })
+    }
+
+    pub(super) fn run(&self, arguments: &[&str]) -> Result<String> {
+        let mut git = Command::new("git");
+        // Out of Ctrl-C's reach, so that no checkout stops halfway.
+        git.args(arguments).current_dir(&self.top).env("LC_ALL", "C").process_group(0);
+        let output = git.output().context("cannot run git")?;
+        let [stdout, stderr] = [output.stdout, output.stderr]
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        if !output.status.success() {
+            bail!("`git {}` failed: {}", arguments.join(" "), (stdout + &stderr).trim());
+        }
+        Ok(stdout.trim_end().to_owned())
+    }
+
+    pub(super) fn commit(&self, name: &str) -> Result<String> {
+        let commit = format!("{name}^{{commit}}");
+        self.run(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])
+            .map_err(|_| usage(format!("`{name}` is not a commit here"), "see `git log`"))
+    }
+
+    fn paths(&self, arguments: &[&str]) -> Result<BTreeSet<String>> {
+        let listed = self.run(&[arguments, &["-z"]].concat())?;
+        let paths = listed.split('\0').map(|path| path.trim_start_matches('\n'));
+        Ok(paths.filter(|path| !path.is_empty()).map(str::to_owned).collect())
+    }
+}
+
+/// A bisection in progress. Dropping it restores the checkout, as `git bisect reset` does after a
+/// SIGKILL.
+pub(super) struct Bisection<'a> {
+    git: &'a Git,
+    /// The paths that differ between the commits that may be checked out.
+    varying: BTreeSet<String>,
+}
+
+impl<'a> Bisection<'a> {
+    pub(super) fn begin(git: &'a Git, good: &str, bad: &str) -> Result<Self> {
+        if git.top.join(git.run(&["rev-parse", "--git-path", "BISECT_START"])?).exists() {
+            return Err(usage("a bisection is in progress", "end it with `git bisect reset`"));
+        }
+        let changes = git.run(&["status", "--short", "--untracked-files=no"])?;
+        if !changes.is_empty() {
+            return Err(usage(
+                format!("the checkout has changes:\n{changes}"),
+                "commit or stash them",
+            ));
+        }
+        let range = format!("{good}...{bad}");
+        let mut varying =
+            git.paths(&["log", "-m", "--format=", "--name-only", "--no-renames", &range])?;
+        varying.extend(git.paths(&["diff", "--name-only", "--no-renames", "HEAD", bad])?);
+        // Git overwrites an ignored file without a word.
+        if let Some(path) = untracked(git, &varying)?.first() {
+            return Err(usage(
+                format!("{} is not tracked now, but a commit to be tested has it", path.display()),
+                "move it away until the bisection is over",
+            ));
+        }
+        git.run(&["bisect", "start"])?;
+        Ok(Self { git, varying })
+    }
+
+    /// Undoes what steps did to files that a commit has. None of that can be the user's, since the
+    /// checkout began with no changes and no such untracked file.
+    pub(super) fn tidy(&self) -> Result<()> {
+        self.git.run(&["reset", "--quiet", "--hard"])?;
+        let strays = untracked(self.git, &self.varying)?;
+        strays.iter().try_for_each(|path| crate::files::remove_if_present(path))
+    }
+}
+
+impl Drop for Bisection<'_> {
+    fn drop(&mut self) {
+        if let Err(error) = self.tidy().and_then(|()| self.git.run(&["bisect", "reset"])) {
+            console::error(format_args!(
+                "cannot restore the checkout: {error}\nhelp: mend that, then run `git bisect reset`"
+            ));
+        }
+    }
+}
+
+/// Those of `paths` that are files on disk but not in the present commit.
+fn untracked(git: &Git, paths: &BTreeSet<String>) -> Result<Vec<PathBuf>> {
+    let tracked = git.paths(&["ls-files"])?;
+    // A path through a link leads to some other file.
+    let is_file = |path: &PathBuf| {
+        path.symlink_metadata().is_ok_and(|file| !file.is_dir())
+            && !path
+                .ancestors()
+                .skip(1)
+                .take_while(|folder| *folder != git.top)
+                .any(Path::is_symlink)
+    };
+    Ok(paths.difference(&tracked).map(|path| git.top.join(path)).filter(is_file).collect())
+}
