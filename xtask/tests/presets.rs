@@ -110,7 +110,8 @@ fn a_mention_is_no_origin() {
 
 #[test]
 fn a_preset_may_source_a_commands_output() {
-    assert_eq!(env_of(&[("a", "source <(echo TFCI_A=1)")]).json()["vars"]["TFCI_A"], "1");
+    let env = env_of(&[("a", "source <(echo TFCI_A=1)\nTFCI_B=2")]).json();
+    assert_eq!([&env["vars"]["TFCI_A"], &env["origins"]["TFCI_B"]], ["1", "ci/envs/a:2"]);
 }
 
 #[test]

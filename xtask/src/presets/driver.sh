@@ -59,13 +59,15 @@ __tfci_leave() {
 }
 
 __tfci_record() {
+  # Running a trap closes the pipe of `source <(...)`, so none may run until it has been read.
+  [[ $3 != *'/source" <('* ]] || set +o functrace
   [[ -z $1 || $1 == "$__tfci_scratch/source" || $BASH_SUBSHELL != 0 ]] ||
     printf '%s\0' "$1" "$2" "$3" >>"$__tfci_scratch/trace"
 }
 
 # An alias and a file rather than a function, in which a preset's `declare` would be local.
-printf '%s\n' '__tfci_enter "$1"' 'builtin source "$__tfci_path" "${@:2}"' '__tfci_leave $?' \
-  >"$__tfci_scratch/source"
+printf '%s\n' '__tfci_enter "$1"' 'set -o functrace' \
+  'builtin source "$__tfci_path" "${@:2}"' '__tfci_leave $?' >"$__tfci_scratch/source"
 shopt -s expand_aliases
 alias source='builtin source "$__tfci_scratch/source"'
 alias .=source

@@ -7,8 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result, bail};
 
-use crate::console;
 use crate::error::usage;
+use crate::{console, git};
 
 pub(super) struct Git {
     top: PathBuf,
@@ -16,7 +16,7 @@ pub(super) struct Git {
 
 impl Git {
     pub(super) fn of(folder: &Path) -> Result<Self> {
-        let top = Self { top: folder.to_owned() }.run(&["rev-parse", "--show-toplevel"]);
+        let top = git::read(folder, &["rev-parse", "--show-toplevel"]);
         Ok(Self { top: top.map_err(|why| usage(why, "run `bisect` in a git checkout"))?.into() })
     }
 
@@ -34,14 +34,13 @@ impl Git {
     }
 
     pub(super) fn commit(&self, name: &str) -> Result<String> {
-        let commit = format!("{name}^{{commit}}");
-        self.run(&["rev-parse", "--verify", "--quiet", "--end-of-options", &commit])
-            .map_err(|_| usage(format!("`{name}` is not a commit here"), "see `git log`"))
+        git::commit(&self.top, name)
+            .ok_or_else(|| usage(format!("`{name}` is not a commit here"), "see `git log`"))
     }
 
     fn paths(&self, arguments: &[&str]) -> Result<BTreeSet<String>> {
-        let listed = self.run(&[arguments, &["-z"]].concat())?;
-        let paths = listed.split('\0').map(|path| path.trim_start_matches('\n'));
+        let listed = git::paths(&self.top, &[arguments, &["-z"]].concat())?;
+        let paths = listed.iter().map(|path| path.trim_start_matches('\n'));
         Ok(paths.filter(|path| !path.is_empty()).map(str::to_owned).collect())
     }
 }
