@@ -120,12 +120,43 @@ static void a_saved_model_needs_an_empty_buffer(void) {
   TF_DeleteGraph(graph);
 }
 
+static void a_partial_run_ends_with_its_last_fetch(void) {
+  open_polynomial();
+  const TF_Output fetches[] = {output_of(graph, "square", 0), y};
+  const char* handle = NULL;
+  TF_SessionPRunSetup(session, &x, 1, fetches, 2, NULL, 0, &handle, status);
+  EXPECT_OK();
+  TF_Tensor *feed = scalar(3), *result = NULL;
+  TF_SessionPRun(session, handle, &x, &feed, 1, fetches, &result, 1, NULL, 0, status);
+  EXPECT(take_scalar(result) == 9);
+  TF_SessionPRun(session, handle, NULL, NULL, 0, &y, &result, 1, NULL, 0, status);
+  EXPECT(take_scalar(result) == 6);
+  TF_SessionPRun(session, handle, NULL, NULL, 0, &y, &result, 1, NULL, 0, status);
+  EXPECT_STATUS(TF_INVALID_ARGUMENT, "");
+  TF_DeleteTensor(feed);
+  TF_DeletePRunHandle(handle);
+  close_all();
+}
+
+static void a_device_list_outlives_its_session(void) {
+  open_polynomial();
+  TF_DeviceList* devices = TF_SessionListDevices(session, status);
+  close_all();
+  EXPECT_TEXT(TF_DeviceListType(devices, 0, status), "CPU");
+  EXPECT(TF_DeviceListIncarnation(devices, 0, status) != 0);
+  EXPECT(!TF_DeviceListName(devices, TF_DeviceListCount(devices), status));
+  EXPECT_STATUS(TF_INVALID_ARGUMENT, "");
+  TF_DeleteDeviceList(devices);
+}
+
 int main(int argc, char** argv) {
   const Check checks[] = {
       CHECK(a_session_outlives_its_graph_and_a_result_its_session),
       CHECK(a_failed_run_leaves_the_session_usable),
       CHECK(a_fed_tensor_is_unchanged_and_can_be_refilled),
       CHECK(threads_share_a_session_while_its_graph_grows),
+      CHECK(a_partial_run_ends_with_its_last_fetch),
+      CHECK(a_device_list_outlives_its_session),
       CHECK(options_must_be_protocol_buffers),
       CHECK(a_saved_model_needs_an_empty_buffer),
   };

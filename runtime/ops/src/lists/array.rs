@@ -77,7 +77,9 @@ impl State {
             (Some(value), _) => value,
             (None, Some(shape)) => Tensor::zeros(self.dtype, &shape)?,
             _ => {
-                return Err(invalid!("element {index} was never written, and its shape is unknown"));
+                return Err(invalid!(
+                    "element {index} was never written, and its shape is unknown"
+                ));
             }
         };
         cell.was_read = true;

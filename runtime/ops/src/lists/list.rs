@@ -189,6 +189,8 @@ pub(super) const SET_ITEM: Op = RESIZE
                 Ok(index) if cx.attr("resize_if_index_out_of_bounds")? => index,
                 _ => position(index, list.items.len())?,
             };
+            let has_room = index < list.items.len() || list.max_len.is_none_or(|max| index < max);
+            ensure!(has_room, "index {index} is beyond the list's max_num_elements");
             list.put(index, cx.take_input(2))
         })
     });

@@ -135,11 +135,11 @@ pub(super) const CONCAT_V2: Op = CONCAT
     .attrs(TYPED_AND_SHAPED)
     .cpu(|cx| concat(cx, &read_shape(cx.input(1))?, &cx.input(2).to_ints()?));
 
-/// An unset element has as many rows as the others agree on, or else as `fallbacks` gives it.
+/// An unset element has as many rows as `hint` says, or the others agree on, or `fallbacks` says.
 fn concat(cx: &mut KernelContext, hint: &PartialShape, fallbacks: &[i64]) -> Result<()> {
     let list = typed_list(cx)?;
-    let (mut usual, own_row) = first_and_rest(&list.element_shape)?;
-    let mut row = own_row.merge(&first_and_rest(hint)?.1)?;
+    let (mut usual, row) = first_and_rest(hint)?;
+    let mut row = row.merge(&first_and_rest(&list.element_shape)?.1)?;
     let mut set = list.items.iter().flatten();
     if row.to_shape().is_none()
         && let Some(first) = set.next()
@@ -152,7 +152,8 @@ fn concat(cx: &mut KernelContext, hint: &PartialShape, fallbacks: &[i64]) -> Res
     let row = row.to_shape().ok_or_else(|| invalid!("the rows' shape {row} is not fully known"))?;
 
     let length = |(index, item): (usize, &Option<Tensor>)| match item {
-        Some(item) => Ok(rows::first_and_rest(item)?.0),
+        Some(item) if hint.admits(item.shape()) => Ok(rows::first_and_rest(item)?.0),
+        Some(item) => Err(invalid!("element {index} has shape {}, not {hint}", item.shape())),
         None => (usual.or_else(|| (*fallbacks.get(index)?).try_into().ok()))
             .ok_or_else(|| invalid!("element {index} is not set, and its length is unknown")),
     };
