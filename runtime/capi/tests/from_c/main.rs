@@ -1,6 +1,7 @@
 //! The headers and the shared library, as a C or C++ compiler sees them.
 
 mod declarations;
+mod prebuilt;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -77,6 +78,7 @@ fn main() -> ExitCode {
         }),
         Trial::test("the C programs pass", c_programs_pass).with_ignored_flag(lacks_bash),
     ]);
+    trials.extend(prebuilt::trials());
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
