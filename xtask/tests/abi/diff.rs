@@ -116,6 +116,7 @@ fn records() {
     check("union U { int a; «|long b;» };", "break", &["size was 4, is now 8"]);
     check("«|#pragma pack(1)»\nstruct S { char a; int b; };", "break", &["offset 4 to offset 1"]);
     check("struct S { struct { «int a, b|int b, a»; } in; };", "break", &["S.in.a"]);
+    check("struct S { union { struct { «int|float» a; } in; }; };", "break", &["S.in.a"]);
     check("struct S { pthread_mutex_t lock; int «a, b|b, a»; };", "break", &["position 2"]);
 }
 

@@ -132,7 +132,8 @@ fn locate(request: &Request) -> Result<(Vec<(PathBuf, PathBuf)>, Vec<PathBuf>)> 
 fn name_untagged(scope: Scope) -> Interface {
     let Scope { mut interface, untagged, .. } = scope;
     let mut names = BTreeMap::new();
-    for stand_in in untagged.keys().filter(|stand_in| untagged[*stand_in].is_some()) {
+    let is_named = |tag: &&String| untagged[*tag].as_ref().is_some_and(|it| !it.1.is_empty());
+    for stand_in in untagged.keys().filter(is_named) {
         let mut path = Vec::new();
         let mut next = Some(stand_in);
         while let Some(tag) = next.take() {
@@ -145,10 +146,11 @@ fn name_untagged(scope: Scope) -> Interface {
                 None => path.push(tag),
             }
         }
+        path.retain(|name| !name.is_empty());
         path.reverse();
         names.insert(stand_in.clone(), path.join("."));
     }
-    // Two members of one name in anonymous unions, or a typedef named as another type's tag.
+    // A typedef may have the name of another type's tag.
     let mut order: Vec<_> = names.iter_mut().collect();
     order.sort_by_key(|(stand_in, _)| (stand_in.len(), *stand_in));
     let mut taken = BTreeSet::new();

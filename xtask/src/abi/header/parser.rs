@@ -17,7 +17,8 @@ pub(super) struct Scope {
     /// With the alignment that an attribute gave the typedef.
     pub(super) typedefs: HashMap<String, (Type, Option<u64>)>,
     pub(super) values: HashMap<String, Integer>,
-    /// For each type without a tag: the record that it is a member of, and its first declarator.
+    /// For each type without a tag: the record that it is a member of, and its first declarator,
+    /// which is empty for an anonymous member.
     pub(super) untagged: HashMap<String, Option<(Option<String>, String)>>,
 }
 

@@ -71,9 +71,7 @@ impl Parser<'_> {
             if matches!(self.peek(0), "=" | "{") && !matches!(declarator.ty, Type::Function(..)) {
                 self.until(&[",", ";"])?;
             }
-            if let Some(name) = declarator.name {
-                self.christen(&specifiers.ty, Some(parent), name);
-            }
+            self.christen(&specifiers.ty, Some(parent), declarator.name.unwrap_or_default());
             let is_untagged = specifiers.ty.name().is_some_and(|tag| tag.starts_with('#'));
             if declarator.name.is_some() || width.is_some() || is_untagged {
                 let (name, ty) = (declarator.name.map(str::to_owned), declarator.ty);
