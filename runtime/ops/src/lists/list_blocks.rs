@@ -138,12 +138,10 @@ pub(super) const CONCAT_V2: Op = CONCAT
 /// An unset element has as many rows as `hint` says, or the others agree on, or `fallbacks` says.
 fn concat(cx: &mut KernelContext, hint: &PartialShape, fallbacks: &[i64]) -> Result<()> {
     let list = typed_list(cx)?;
-    let (mut usual, row) = first_and_rest(hint)?;
-    let mut row = row.merge(&first_and_rest(&list.element_shape)?.1)?;
+    let (mut usual, (_, mut row)) =
+        (hint.dim(0), first_and_rest(&list.element_shape.merge(hint)?)?);
     let mut set = list.items.iter().flatten();
-    if row.to_shape().is_none()
-        && let Some(first) = set.next()
-    {
+    if let Some(first) = set.next() {
         let (length, first_row) = first_and_rest(&first.shape().into())?;
         row = row.merge(&first_row)?;
         let all_agree = set.all(|item| item.shape().first().copied() == length);
