@@ -100,8 +100,11 @@ impl Headers {
     }
 }
 
-/// Each header's name and real path, outer folders first; and the folders to search.
-fn locate(request: &Request) -> Result<(Vec<(PathBuf, PathBuf)>, Vec<PathBuf>)> {
+/// The name that a header is included by, and its real path.
+type File = (PathBuf, PathBuf);
+
+/// The headers, those in outer folders first; and the folders to search.
+fn locate(request: &Request) -> Result<(Vec<File>, Vec<PathBuf>)> {
     let real = |path: &Path| {
         path.canonicalize().map_err(|error| {
             usage(format!("cannot read {}: {error}", path.display()), "name a header or a folder")

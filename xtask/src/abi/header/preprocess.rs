@@ -106,7 +106,8 @@ impl Preprocessor {
             }
             match tokens.as_slice() {
                 [hash, keyword, rest @ ..] if hash.is("#") => {
-                    if !self.conditional(&keyword.text, rest, &place, &mut branches)? && is_active {
+                    let is_branch = self.conditional(&keyword.text, rest, &place, &mut branches)?;
+                    if is_active && !is_branch {
                         let is_guard = index > 0 && is_guard(&lines[index - 1].tokens, rest);
                         self.directive(&keyword.text, rest, &place, depth)?;
                         if is_guard {
@@ -230,8 +231,8 @@ impl Preprocessor {
             (Some("once"), Place::Line(file, _)) => drop(self.once.insert(file.to_path_buf())),
             (Some("pack"), _) => {
                 let current = self.output.packs.last().and_then(|&(_, pack)| pack);
-                let numbers = words.iter().filter_map(|token| token.text.parse::<u64>().ok());
-                let mut pack = numbers.last().filter(|number| number.is_power_of_two());
+                let mut numbers = words.iter().filter_map(|token| token.text.parse::<u64>().ok());
+                let mut pack = numbers.next_back().filter(|number| number.is_power_of_two());
                 if has("push") {
                     self.pack_stack.push(current);
                     pack = pack.or(current);
