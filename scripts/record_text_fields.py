@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from google.protobuf import descriptor_pb2, text_format
-from tensorflow.core.framework import graph_pb2
+from tensorflow.core.framework import api_def_pb2, graph_pb2
 from tensorflow.core.protobuf import saved_model_pb2
 
 FIELDS = Path("runtime/proto/src/text/fields.txt")
@@ -41,6 +41,7 @@ def describe(message: Any, lines: dict[str, list[str]]) -> None:
 def record_fields() -> None:
     lines: dict[str, list[str]] = {}
     describe(saved_model_pb2.SavedModel.DESCRIPTOR, lines)
+    describe(api_def_pb2.ApiDefs.DESCRIPTOR, lines)
     FIELDS.write_text("".join(" ".join([key, *lines[key]]) + "\n" for key in sorted(lines)))
 
 

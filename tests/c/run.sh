@@ -1,13 +1,14 @@
 #!/usr/bin/env bash
 # Compiles the C programs here and in examples/ against our headers, and runs them.
 #
-#   run.sh LIBRARY_FOLDER    the folder that holds libtensorflow.so
+#   run.sh LIBRARY_FOLDER           the folder that holds libtensorflow.so
+#   run.sh LIBRARY_FOLDER core      the checks in core/ instead, which do not free what they make
 #
 # CC names the compiler. RUN_UNDER is a command to put before each program, such as valgrind.
 set -euo pipefail
 
-if [[ $# -ne 1 || ! -f $1/libtensorflow.so ]]; then
-  echo "usage: $0 LIBRARY_FOLDER (the folder that holds libtensorflow.so)" >&2
+if [[ ! -f ${1:-}/libtensorflow.so || $# -gt 2 || ${2:-core} != core ]]; then
+  echo "usage: $0 LIBRARY_FOLDER [core], where the folder holds libtensorflow.so" >&2
   exit 2
 fi
 unset CDPATH
@@ -65,16 +66,35 @@ example_predicts() {
   [[ $printed == "$expected" ]]
 }
 
-for source in "$root"/tests/c/*.c; do
-  program=$(basename -- "$source" .c)
+own_programs() {
+  for source in "$root"/tests/c/*.c; do
+    program=$(basename -- "$source" .c)
+    : >names
+    check "$program.c builds" build_and_list "$program"
+    # A process for each check, so that a crash costs only that one.
+    while read -r name; do
+      check "$program/$name" run "./$program" "$models" "$name"
+    done <names
+  done
+  check "examples/predict.c" example_predicts
+}
+
+build_core() {
+  "${compiler[@]}" -std=gnu11 -Wall -Wextra -Werror -g -pthread -rdynamic -I"$root/runtime/include" \
+    "$root/tests/c/core/main.c" "$root"/tests/c/core/core_*.c -o core -L. -ltensorflow -ldl -lm &&
+    sed -n 's/^CHECK(\([a-z0-9_]*\)).*/\1/p' "$root"/tests/c/core/core_*.c >names && [[ -s names ]]
+}
+
+core_checks() {
+  export CHECK_DATA=$root/tests/c/core/data
   : >names
-  check "$program.c builds" build_and_list "$program"
-  # A process for each check, so that a crash costs only that one.
+  check "core builds" build_core
   while read -r name; do
-    check "$program/$name" run "./$program" "$models" "$name"
+    check "core/$name" run ./core "check_$name"
   done <names
-done
-check "examples/predict.c" example_predicts
+}
+
+if [[ $# -eq 2 ]]; then core_checks; else own_programs; fi
 
 echo "$passed passed, $failed failed"
 [[ $failed -eq 0 ]]

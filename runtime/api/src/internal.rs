@@ -7,7 +7,9 @@ use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
 
 pub use runnel_core as core;
 use runnel_core::{NodeId, Port, Registry, Tensor, invalid};
+pub use runnel_exec as exec;
 pub use runnel_exec::{GraphEmitter, ImportOptions, Imported, PartialRun, Source};
+pub use runnel_proto as proto;
 use runnel_proto::Bytes;
 pub use runnel_proto::{RunMetadata, RunOptions};
 
@@ -19,7 +21,7 @@ pub fn registry() -> Result<Arc<Registry>> {
     wiring::registry()
 }
 
-/// Locks the graph for reading. A node's address stays valid for as long as the graph lives.
+/// Locks the graph for reading.
 /// Release the lock before running a session of the graph.
 pub fn read(graph: &Graph) -> RwLockReadGuard<'_, core::Graph> {
     graph.read()

@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::{slice, thread};
 
 use runnel::internal::core::{ensure, error, invalid};
@@ -59,6 +59,11 @@ fn panic_error(payload: &(dyn Any + Send)) -> Error {
     error!(Internal, "a bug in Runnel stopped this call: {}", message.unwrap_or("no message"))
 }
 
+/// A caught panic must not make every later call fail.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Refuses a null pointer, naming the argument.
 pub(crate) fn required<T>(argument: Option<T>, name: &str) -> Result<T> {
     argument.ok_or_else(|| invalid!("`{name}` is null"))
@@ -89,6 +94,29 @@ pub(crate) unsafe fn c_str<'a>(text: *const c_char) -> Option<&'a CStr> {
 
 pub(crate) fn utf8<'a>(text: Option<&'a CStr>, name: &str) -> Result<&'a str> {
     required(text, name)?.to_str().map_err(|_| invalid!("`{name}` is not UTF-8"))
+}
+
+/// A string argument.
+///
+/// # Safety
+/// As for [`c_str`].
+pub(crate) unsafe fn text_argument<'a>(text: *const c_char, name: &str) -> Result<&'a str> {
+    // SAFETY: the contract is the same.
+    utf8(unsafe { c_str(text) }, name)
+}
+
+/// A string argument that comes with its length.
+///
+/// # Safety
+/// `text` is null or points to `len` bytes that live for `'a`.
+pub(crate) unsafe fn sized_text<'a>(
+    text: *const c_char,
+    len: usize,
+    name: &str,
+) -> Result<&'a str> {
+    // SAFETY: the contract is the same.
+    let bytes = unsafe { array(text.cast(), len, name) }?;
+    str::from_utf8(bytes).map_err(|_| invalid!("`{name}` is not UTF-8"))
 }
 
 /// Text for C, in which a NUL is spelled `\0` so that what follows it is not lost.
@@ -149,6 +177,19 @@ pub(crate) unsafe fn write_some<T>(items: *mut T, room: c_int, values: Vec<T>) -
         unsafe { items.add(index).write(value) };
     }
     c_count(count)
+}
+
+/// Writes all of `values` to an array argument, which may be null if there are none.
+///
+/// # Safety
+/// `items` is null or has room for the values.
+pub(crate) unsafe fn write_results<T>(items: *mut T, values: Vec<T>, name: &str) -> Result<()> {
+    ensure!(values.is_empty() || !items.is_null(), "`{name}` is null");
+    for (index, value) in values.into_iter().enumerate() {
+        // SAFETY: the caller vouches for the room.
+        unsafe { items.add(index).write(value) };
+    }
+    Ok(())
 }
 
 /// Sets a result argument, unless it is null.

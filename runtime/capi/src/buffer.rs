@@ -18,7 +18,7 @@ pub struct TF_Buffer {
 }
 
 impl TF_Buffer {
-    const EMPTY: Self = Self { data: ptr::null(), length: 0, data_deallocator: None };
+    pub(crate) const EMPTY: Self = Self { data: ptr::null(), length: 0, data_deallocator: None };
 
     pub(crate) fn copy_of(bytes: &[u8]) -> Result<Self> {
         unsafe extern "C" fn release(data: *mut c_void, _: usize) {

@@ -13,12 +13,21 @@
 #![allow(non_camel_case_types)]
 #![allow(clippy::missing_safety_doc, reason = "the crate's documentation states it once")]
 
+mod api_def;
 mod boundary;
 mod buffer;
+mod checkpoint;
+mod debug_strings;
+mod deprecated_session;
 mod devices;
 mod extensions;
 mod graph;
+mod library;
+mod messages;
+mod option_presets;
 mod partial_run;
+mod registry;
+mod server;
 mod session;
 mod status;
 mod tensor;
@@ -26,11 +35,19 @@ mod tensor_memory;
 mod tstring;
 mod version;
 
+pub use api_def::*;
 pub use buffer::*;
+pub use checkpoint::*;
+pub use debug_strings::*;
+pub use deprecated_session::*;
 pub use devices::*;
 pub use extensions::*;
 pub use graph::*;
+pub use library::*;
+pub use option_presets::*;
 pub use partial_run::*;
+pub use registry::*;
+pub use server::*;
 pub use session::*;
 pub use status::*;
 pub use tensor::*;

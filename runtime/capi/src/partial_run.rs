@@ -4,21 +4,17 @@ use std::collections::HashMap;
 use std::ffi::{CString, c_char, c_int};
 use std::ptr;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use runnel::internal::core::invalid;
 use runnel::internal::{self, PartialRun};
 
-use crate::boundary::{blank_array, c_str, c_string, guard, required, write_one};
+use crate::boundary::{blank_array, c_str, c_string, guard, lock, required, write_one};
 use crate::session::hand_over;
 use crate::{TF_Operation, TF_Output, TF_Session, TF_Status, TF_Tensor};
 
 /// A session's unfinished partial runs, by handle.
 pub(crate) type PartialRuns = Mutex<HashMap<CString, Arc<Mutex<PartialRun>>>>;
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_SessionPRunSetup(

@@ -4,13 +4,13 @@ use std::ffi::{CStr, OsStr, c_char, c_int, c_void};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::ptr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, Weak};
 
 use runnel::internal::RunOptions;
 use runnel::internal::core::{NodeId, Port, Tensor, error};
 use runnel::{Result, Session, SessionOptions, internal};
 
-use crate::boundary::{array, blank_array, c_str, delete, guard, new_handle, required, utf8};
+use crate::boundary::{array, blank_array, c_str, delete, guard, lock, new_handle, required, utf8};
 use crate::partial_run::PartialRuns;
 use crate::{TF_Buffer, TF_Graph, TF_Operation, TF_Output, TF_Status, TF_Tensor};
 
@@ -31,15 +31,21 @@ impl TF_SessionOptions {
     }
 }
 
+/// Every session of the process, for `TF_Reset`.
+static SESSIONS: Mutex<Vec<Weak<Session>>> = Mutex::new(Vec::new());
+
 pub struct TF_Session {
-    pub(crate) inner: Session,
+    pub(crate) inner: Arc<Session>,
     /// Keeps the operations alive after `TF_DeleteGraph`.
-    graph: Arc<TF_Graph>,
+    pub(crate) graph: Arc<TF_Graph>,
     pub(crate) partial_runs: PartialRuns,
 }
 
 impl TF_Session {
     fn new_handle(inner: Session, graph: Arc<TF_Graph>) -> *mut Self {
+        let (inner, mut sessions) = (Arc::new(inner), lock(&SESSIONS));
+        sessions.retain(|session| session.strong_count() > 0);
+        sessions.push(Arc::downgrade(&inner));
         new_handle(Self { inner, graph, partial_runs: PartialRuns::default() })
     }
 
@@ -195,6 +201,31 @@ pub unsafe extern "C" fn TF_CloseSession(session: *mut TF_Session, status: *mut 
         internal::close(&required(session, "session")?.inner);
         Ok(())
     });
+}
+
+/// As in TensorFlow, it closes every session, so the choice of containers makes no difference.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_Reset(
+    options: *const TF_SessionOptions,
+    _: *const *const c_char,
+    _: c_int,
+    status: *mut TF_Status,
+) {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (options, status) = unsafe { (options.as_ref(), status.as_mut()) };
+    guard(status, (), || {
+        required(options, "options")?.local_config()?;
+        let sessions = std::mem::take(&mut *lock(&SESSIONS));
+        sessions.iter().filter_map(Weak::upgrade).for_each(|session| internal::close(&session));
+        Ok(())
+    });
+}
+
+/// A session always sees its graph's new operations, so there is nothing to send it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_ExtendSession(session: *mut TF_Session, status: *mut TF_Status) {
+    // SAFETY: the caller vouches for non-null pointers.
+    unsafe { guard(status.as_mut(), (), || required(session.as_ref(), "session").map(drop)) }
 }
 
 #[unsafe(no_mangle)]

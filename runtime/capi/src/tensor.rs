@@ -4,12 +4,13 @@ use std::ffi::{c_int, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use runnel::internal::core::{Shape, Tensor, ensure, invalid};
+use runnel::internal::core::{Shape, Tensor, TensorAttr, ensure, invalid};
 use runnel::{DType, Result};
 
-use crate::TF_Status;
 use crate::boundary::{array, c_count, delete, guard, new_handle, required};
+use crate::messages::decode_buffer;
 use crate::tensor_memory::{ALIGNMENT, Deallocator, Memory};
+use crate::{TF_Buffer, TF_Status};
 
 /// What stands for the type of something that has none, or none that is known.
 pub(crate) const NO_DTYPE: c_int = 0;
@@ -193,4 +194,20 @@ pub unsafe extern "C" fn TF_TensorBitcastFrom(
         }
         Ok(())
     });
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_TensorFromProto(
+    from: *const TF_Buffer,
+    to: *mut TF_Tensor,
+    status: *mut TF_Status,
+) {
+    // SAFETY: the caller vouches for non-null pointers.
+    unsafe {
+        guard(status.as_mut(), (), || {
+            let value = TensorAttr::from_proto(&decode_buffer(from, "from")?)?;
+            *required(to.as_mut(), "to")? = TF_Tensor::from_runtime(value.tensor()?.clone())?;
+            Ok(())
+        });
+    }
 }

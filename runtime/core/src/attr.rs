@@ -33,6 +33,8 @@ pub enum AttrValue {
     Functions(Vec<FunctionRef>),
     /// A graph does not record what an empty list is a list of.
     EmptyList,
+    /// Stands for this attribute of the function that the node will be part of.
+    Placeholder(String),
 }
 
 impl AttrValue {
@@ -56,9 +58,6 @@ impl AttrValue {
     }
 
     fn from_list(list: &proto::attr_value::ListValue, scope: &Attrs) -> Result<Self> {
-        fn each<A, B>(items: &[A], convert: impl Fn(&A) -> Result<B>) -> Result<Vec<B>> {
-            items.iter().map(convert).collect()
-        }
         let candidates = [
             Self::Strings(list.s.clone()),
             Self::Ints(list.i.clone()),
@@ -76,6 +75,39 @@ impl AttrValue {
         }
     }
 
+    pub fn to_proto(&self) -> Result<proto::AttrValue> {
+        use proto::attr_value::Value;
+        let value = match self {
+            Self::String(bytes) => Value::S(bytes.clone()),
+            Self::Int(int) => Value::I(*int),
+            Self::Float(float) => Value::F(*float),
+            Self::Bool(flag) => Value::B(*flag),
+            Self::Type(dtype) => Value::Type(*dtype as i32),
+            Self::Shape(shape) => Value::Shape(shape.to_proto().into()),
+            Self::Tensor(tensor) => Value::Tensor(tensor.to_proto()?.into()),
+            Self::Function(function) => Value::Func(function_to_proto(function)?.into()),
+            Self::Placeholder(name) => Value::Placeholder(name.clone()),
+            _ => Value::List(self.to_list()?.into()),
+        };
+        Ok(proto::AttrValue { value: Some(value), ..Default::default() })
+    }
+
+    fn to_list(&self) -> Result<proto::attr_value::ListValue> {
+        let mut list = proto::attr_value::ListValue::default();
+        match self {
+            Self::Strings(items) => list.s.clone_from(items),
+            Self::Ints(items) => list.i.clone_from(items),
+            Self::Floats(items) => list.f.clone_from(items),
+            Self::Bools(items) => list.b.clone_from(items),
+            Self::Types(items) => list.r#type.extend(items.iter().map(|&dtype| dtype as i32)),
+            Self::Shapes(items) => list.shape.extend(items.iter().map(PartialShape::to_proto)),
+            Self::Tensors(items) => list.tensor = each(items, TensorAttr::to_proto)?,
+            Self::Functions(items) => list.func = each(items, function_to_proto)?,
+            _ => {}
+        }
+        Ok(list)
+    }
+
     /// The number of values, if this is a list.
     pub fn list_len(&self) -> Option<usize> {
         Some(match self {
@@ -91,6 +123,15 @@ impl AttrValue {
             _ => return None,
         })
     }
+}
+
+fn each<A, B>(items: &[A], convert: impl Fn(&A) -> Result<B>) -> Result<Vec<B>> {
+    items.iter().map(convert).collect()
+}
+
+fn function_to_proto(function: &FunctionRef) -> Result<proto::NameAttrList> {
+    let (name, attr) = (function.name.clone(), function.attrs.to_proto()?);
+    Ok(proto::NameAttrList { name, attr, ..Default::default() })
 }
 
 fn function_from_proto(function: &proto::NameAttrList, scope: &Attrs) -> Result<FunctionRef> {
@@ -141,6 +182,7 @@ from_attr! {
     &'a [bool], "a list of bools", Bools(list) => list, EmptyList => &[];
     &'a [DType], "a list of types", Types(list) => list, EmptyList => &[];
     &'a [PartialShape], "a list of shapes", Shapes(list) => list, EmptyList => &[];
+    &'a [TensorAttr], "a list of tensors", Tensors(list) => list, EmptyList => &[];
     &'a [FunctionRef], "a list of functions", Functions(list) => list, EmptyList => &[];
 }
 
@@ -173,6 +215,10 @@ impl Attrs {
         attrs.iter().map(convert).collect::<Result<_>>().map(Self)
     }
 
+    pub fn to_proto(&self) -> Result<BTreeMap<String, proto::AttrValue>> {
+        self.0.iter().map(|(name, value)| Ok((name.clone(), value.to_proto()?))).collect()
+    }
+
     /// The attribute `name` as a `T`, such as `i64`, `&str` or `&[i64]`.
     pub fn get<'a, T: FromAttr<'a>>(&'a self, name: &str) -> Result<T> {
         let value = self.value(name);
@@ -188,6 +234,10 @@ impl Attrs {
             Ok(at) => self.0[at].1 = value.into(),
             Err(at) => self.0.insert(at, (name.into(), value.into())),
         }
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.0.retain(|(other, _)| other != name);
     }
 
     /// The attributes in order of name.

@@ -1,11 +1,13 @@
 //! Graphs: nodes in an order in which they can run.
 
+mod edit;
+
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Index;
 use std::sync::Arc;
 
-use runnel_proto::UnknownFields;
+use runnel_proto::{GraphDef, UnknownFields};
 
 use crate::{BoundOp, Facts, Library, PartialShape, PortType, Result, ensure, error, invalid};
 
@@ -59,7 +61,7 @@ impl fmt::Display for NodeSpec {
     }
 }
 
-/// A node in a graph; it dereferences to its [`NodeSpec`]. Its address never changes.
+/// A node in a graph; it dereferences to its [`NodeSpec`].
 #[derive(Clone)]
 pub struct Node {
     id: NodeId,
@@ -110,12 +112,17 @@ impl std::ops::Deref for Node {
 /// Nodes, and the functions that they may call.
 ///
 /// Every node comes after its predecessors, except along the edge that closes a TensorFlow 1
-/// loop. Nodes are only ever appended, so a plan made from a graph stays right as it grows.
+/// loop, and unless an edit has moved an edge. Nodes are only ever appended, so a plan made from a
+/// graph stays right as it grows.
 #[derive(Default)]
 pub struct Graph {
     nodes: Vec<Arc<Node>>,
     by_name: HashMap<String, NodeId>,
+    /// Whether an edit may have pointed an edge at a later node.
+    is_reordered: bool,
     pub library: Library,
+    /// What imported `GraphDef`s held besides nodes, functions and gradients.
+    pub remainder: GraphDef,
 }
 
 impl Graph {

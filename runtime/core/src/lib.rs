@@ -15,6 +15,7 @@ mod graph;
 mod infer;
 mod kernel;
 mod library;
+pub mod log_listeners;
 mod op;
 mod partial_shape;
 mod pass;

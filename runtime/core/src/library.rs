@@ -1,6 +1,6 @@
 //! The functions that a graph can call.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use runnel_proto::FunctionDef;
@@ -15,11 +15,31 @@ pub struct Function {
 
 /// Functions by name. Clones are cheap and independent.
 #[derive(Clone, Default)]
-pub struct Library(Arc<HashMap<String, Arc<Function>>>);
+pub struct Library {
+    functions: Arc<BTreeMap<String, Arc<Function>>>,
+    /// From a function's name to that of the function that computes its gradient.
+    gradients: Arc<BTreeMap<String, String>>,
+}
 
 impl Library {
     pub fn get(&self, name: &str) -> Option<&Arc<Function>> {
-        self.0.get(name)
+        self.functions.get(name)
+    }
+
+    /// In order of name.
+    pub fn functions(&self) -> impl ExactSizeIterator<Item = &Arc<Function>> {
+        self.functions.values()
+    }
+
+    pub fn gradients(&self) -> &BTreeMap<String, String> {
+        &self.gradients
+    }
+
+    pub fn set_gradient(&mut self, function: &str, gradient: &str) -> Result<()> {
+        let gradients = Arc::make_mut(&mut self.gradients);
+        let recorded = gradients.entry(function.into()).or_insert_with(|| gradient.into());
+        ensure!(recorded == gradient, "function '{function}' already has gradient '{recorded}'");
+        Ok(())
     }
 
     /// Adding the same function twice is allowed, so that one GraphDef can be imported twice.
@@ -33,7 +53,7 @@ impl Library {
         }
         let schema = Schema::from_proto(&def.signature)
             .map_err(|error| error.context(format_args!("function '{name}'")))?;
-        Arc::make_mut(&mut self.0)
+        Arc::make_mut(&mut self.functions)
             .insert(name, Arc::new(Function { schema: Arc::new(schema), def }));
         Ok(())
     }

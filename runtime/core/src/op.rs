@@ -98,6 +98,10 @@ impl Op {
         self.name
     }
 
+    pub fn has_kernel(&self) -> bool {
+        self.cpu.is_some()
+    }
+
     pub fn gradient_fn(&self) -> Option<GradientFn> {
         self.gradient
     }

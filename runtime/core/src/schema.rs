@@ -73,11 +73,27 @@ impl Schema {
         })
     }
 
+    pub fn to_proto(&self) -> Result<OpDef> {
+        Ok(OpDef {
+            name: self.name.clone(),
+            input_arg: self.inputs.iter().map(Arg::to_proto).collect(),
+            output_arg: self.outputs.iter().map(Arg::to_proto).collect(),
+            attr: self.attrs.iter().map(AttrSpec::to_proto).collect::<Result<_>>()?,
+            is_stateful: self.stateful,
+            ..Default::default()
+        })
+    }
+
+    pub fn attr(&self, name: &str) -> Option<&AttrSpec> {
+        self.attrs.iter().find(|spec| spec.name == name)
+    }
+
     /// Fills in defaults and checks every attribute. Like TensorFlow, it lets unknown ones pass:
     /// they come from newer versions, or are annotations.
     pub(crate) fn complete(&self, attrs: &mut Attrs) -> Result<()> {
         for spec in &self.attrs {
             match (attrs.value(&spec.name), &spec.default) {
+                (Some(AttrValue::Placeholder(_)), _) => {}
                 (Some(value), _) => spec.check(value)?,
                 (None, Some(default)) => attrs.set(&spec.name, default.clone()),
                 (None, None) => return Err(invalid!("attribute '{}' is missing", spec.name)),
@@ -128,6 +144,25 @@ impl Arg {
         Ok(Self { name: def.name.clone(), dtype, count_attr, is_ref: def.is_ref })
     }
 
+    pub fn to_proto(&self) -> op_def::ArgDef {
+        let mut def = op_def::ArgDef {
+            name: self.name.clone(),
+            number_attr: self.count_attr.clone().unwrap_or_default(),
+            is_ref: self.is_ref,
+            ..Default::default()
+        };
+        match &self.dtype {
+            ArgType::Fixed(dtype) => def.r#type = *dtype as i32,
+            ArgType::Attr(name) => def.type_attr.clone_from(name),
+            ArgType::ListAttr(name) => def.type_list_attr.clone_from(name),
+        }
+        def
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.count_attr.is_some() || matches!(self.dtype, ArgType::ListAttr(_))
+    }
+
     /// How many tensors this stands for.
     pub fn len(&self, attrs: &Attrs) -> Result<usize> {
         let len = match (&self.dtype, &self.count_attr) {
@@ -171,21 +206,24 @@ impl Arg {
 }
 
 impl AttrKind {
+    const NAMES: [(Self, &str); 8] = [
+        (Self::String, "string"),
+        (Self::Int, "int"),
+        (Self::Float, "float"),
+        (Self::Bool, "bool"),
+        (Self::Type, "type"),
+        (Self::Shape, "shape"),
+        (Self::Tensor, "tensor"),
+        (Self::Function, "func"),
+    ];
+
     pub(crate) fn from_name(name: &str) -> Result<Self> {
-        Ok(match name {
-            "string" => Self::String,
-            "int" => Self::Int,
-            "float" => Self::Float,
-            "bool" => Self::Bool,
-            "type" => Self::Type,
-            "shape" => Self::Shape,
-            "tensor" => Self::Tensor,
-            "func" => Self::Function,
-            _ => return Err(invalid!("'{name}' is not a kind of attribute")),
-        })
+        let found = Self::NAMES.iter().find(|(_, other)| *other == name);
+        found.map(|&(kind, _)| kind).ok_or_else(|| invalid!("'{name}' is not a kind of attribute"))
     }
 
-    fn of(value: &AttrValue) -> Option<Self> {
+    /// `None` for an empty list or a placeholder, which could be of any kind.
+    pub fn of(value: &AttrValue) -> Option<Self> {
         Some(match value {
             AttrValue::String(_) | AttrValue::Strings(_) => Self::String,
             AttrValue::Int(_) | AttrValue::Ints(_) => Self::Int,
@@ -195,7 +233,7 @@ impl AttrKind {
             AttrValue::Shape(_) | AttrValue::Shapes(_) => Self::Shape,
             AttrValue::Tensor(_) | AttrValue::Tensors(_) => Self::Tensor,
             AttrValue::Function(_) | AttrValue::Functions(_) => Self::Function,
-            AttrValue::EmptyList => return None,
+            AttrValue::EmptyList | AttrValue::Placeholder(_) => return None,
         })
     }
 }
@@ -211,6 +249,25 @@ impl AttrSpec {
             allowed: def.allowed_values.as_option().map(value).transpose()?.map(sorted),
             minimum: def.has_minimum.then_some(def.minimum),
             default: def.default_value.as_option().map(value).transpose()?,
+        })
+    }
+
+    /// As an `OpDef` spells it, such as `list(int)`.
+    pub fn type_name(&self) -> String {
+        let (_, kind) = AttrKind::NAMES[self.kind as usize];
+        if self.is_list { format!("list({kind})") } else { kind.into() }
+    }
+
+    fn to_proto(&self) -> Result<op_def::AttrDef> {
+        let value = |value: &Option<AttrValue>| value.as_ref().map(AttrValue::to_proto).transpose();
+        Ok(op_def::AttrDef {
+            name: self.name.clone(),
+            r#type: self.type_name(),
+            default_value: value(&self.default)?.into(),
+            has_minimum: self.minimum.is_some(),
+            minimum: self.minimum.unwrap_or(0),
+            allowed_values: value(&self.allowed)?.into(),
+            ..Default::default()
         })
     }
 

@@ -34,6 +34,23 @@ impl TensorAttr {
         Ok(Self(Arc::new(Inner::Listed { dtype, shape, proto, expanded: OnceLock::new() })))
     }
 
+    pub fn to_proto(&self) -> Result<TensorProto> {
+        let tensor = match &*self.0 {
+            Inner::Listed { proto, .. } => return Ok(TensorProto::clone(proto)),
+            Inner::Dense(tensor) => tensor,
+        };
+        let mut proto = TensorProto {
+            dtype: tensor.dtype() as i32,
+            tensor_shape: PartialShape::from(tensor.shape()).to_proto().into(),
+            ..Default::default()
+        };
+        match tensor.dtype() {
+            DType::String => proto.string_val = tensor.as_slice::<ByteString>()?.to_vec(),
+            _ => proto.tensor_content = tensor.as_bytes()?.to_vec().into(),
+        }
+        Ok(proto)
+    }
+
     pub fn dtype(&self) -> DType {
         match &*self.0 {
             Inner::Dense(tensor) => tensor.dtype(),

@@ -11,12 +11,19 @@ use runnel_core::{
 pub struct GraphEmitter<'a> {
     graph: &'a mut Graph,
     registry: &'a Registry,
+    /// What the new nodes' names begin with.
+    prefix: String,
     values: Vec<(Port, DType)>,
 }
 
 impl<'a> GraphEmitter<'a> {
     pub fn new(graph: &'a mut Graph, registry: &'a Registry) -> Self {
-        Self { graph, registry, values: vec![] }
+        Self { graph, registry, prefix: String::new(), values: vec![] }
+    }
+
+    /// Names the new nodes `scope/Op`.
+    pub(crate) fn within(self, scope: &str) -> Self {
+        Self { prefix: format!("{scope}/"), ..self }
     }
 
     pub fn value(&mut self, port: Port) -> Result<Value> {
@@ -69,7 +76,7 @@ impl Emit for GraphEmitter<'_> {
         let bound = (self.registry.schema(op)?.infer_attrs(&dtypes, &mut attrs))
             .and_then(|()| self.registry.bind(op, attrs))
             .map_err(|error| error.context(op))?;
-        let name = self.graph.unique_name(op.into());
+        let name = self.graph.unique_name(format!("{}{op}", self.prefix));
         let node = self.graph.add(NodeSpec::new(name, Arc::new(bound), ports))?;
         self.outputs_of(node)
     }

@@ -7,13 +7,14 @@ use runnel_core::{
     Attrs, Facts, Graph, NodeId, NodeSpec, PartialShape, Port, Registry, Result, ensure, invalid,
     split_port_name,
 };
-use runnel_proto::{Bytes, GraphDef, NodeDef, model_file};
+use runnel_proto::{Bytes, FunctionDef, GraphDef, NodeDef, model_file};
 
+use crate::export::versions;
 use crate::import_options::{ImportOptions, Imported, Splice};
 use crate::node_defs::{Dialect, add_nodes};
 
 /// The graph version of TensorFlow 2.22.
-const CONSUMER_VERSION: i32 = 2474;
+pub(crate) const CONSUMER_VERSION: i32 = 2474;
 
 /// Up to this version, a placeholder of unknown shape was written as a scalar.
 const LAST_AMBIGUOUS_PLACEHOLDER_VERSION: i32 = 21;
@@ -49,14 +50,37 @@ pub fn import_with(
     let splice = Splice::new(graph, &mut def.node, options)?;
     let dialect = GraphDialect { externals: &splice.externals, producer };
     graph.atomically(|graph| {
-        for function in def.library.take().unwrap_or_default().function {
-            let name = &function.signature.name;
-            ensure!(!registry.contains(name), "function '{name}' has the name of an op");
-            graph.library.add(function)?;
+        let library = def.library.get_or_insert_default();
+        for function in library.function.drain(..) {
+            add_function(graph, registry, function)?;
         }
-        add_nodes(graph, registry, &def.node, &dialect)?;
-        splice.results(graph)
+        for pair in library.gradient.drain(..) {
+            graph.library.set_gradient(&pair.function_name, &pair.gradient_func)?;
+        }
+        add_nodes(graph, registry, &std::mem::take(&mut def.node), &dialect)?;
+        let imported = splice.results(graph)?;
+        keep_remainder(graph, def);
+        Ok(imported)
     })
+}
+
+pub fn add_function(graph: &mut Graph, registry: &Registry, function: FunctionDef) -> Result<()> {
+    let name = &function.signature.name;
+    ensure!(!registry.contains(name), "function '{name}' has the name of an op");
+    graph.library.add(function)
+}
+
+/// Keeps for export all that is left in `def`. The graph's versions become the stricter of the two.
+fn keep_remainder(graph: &mut Graph, mut def: GraphDef) {
+    let mut versions = versions(graph);
+    let imported = def.versions.take().unwrap_or_default();
+    versions.producer = versions.producer.min(imported.producer);
+    versions.min_consumer = versions.min_consumer.max(imported.min_consumer);
+    versions.bad_consumers.extend(imported.bad_consumers);
+    versions.bad_consumers.sort_unstable();
+    versions.bad_consumers.dedup();
+    graph.remainder.versions = versions.into();
+    runnel_proto::move_unknown_fields(def, &mut graph.remainder);
 }
 
 /// For nodes that a [`Splice`] has given their final names.

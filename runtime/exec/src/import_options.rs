@@ -7,6 +7,10 @@ use runnel_core::{Graph, NodeId, Port, Result, ensure, invalid, split_port_name}
 use runnel_proto::NodeDef;
 use runnel_proto::attr_value::Value;
 
+/// The attribute that lists the nodes whose device a node shares, each name after the mark.
+pub const COLOCATION_ATTR: &str = "_class";
+pub const COLOCATION_MARK: &str = "loc:@";
+
 /// What a node's input names: an output of a node, or with `None` a control edge from it.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Source {
@@ -15,7 +19,7 @@ pub struct Source {
 }
 
 impl Source {
-    fn parse(input: &str) -> Self {
+    pub fn parse(input: &str) -> Self {
         let (node, index) = split_port_name(input);
         match node.strip_prefix('^') {
             Some(node) => Self { node: node.into(), output: None },
@@ -114,18 +118,28 @@ impl<'a> Splice<'a> {
         if def.device.is_empty() {
             def.device.clone_from(&self.options.default_device);
         }
-        let name = self.names[&def.name].clone();
-        // Two imports of one loop must not share its frame.
+        self.rename_in_attrs(def);
+        def.name = self.names[&def.name].clone();
+        Ok(())
+    }
+
+    /// Colocation names nodes, and a loop that is imported twice needs two frames.
+    fn rename_in_attrs(&self, def: &mut NodeDef) {
+        if let Some(Value::List(list)) = attr_value(def, COLOCATION_ATTR) {
+            for entry in &mut list.s {
+                let old =
+                    str::from_utf8(entry).ok().and_then(|it| it.strip_prefix(COLOCATION_MARK));
+                if let Some(new) = old.and_then(|old| self.names.get(old)) {
+                    *entry = format!("{COLOCATION_MARK}{new}").into_bytes();
+                }
+            }
+        }
+        let prefix = self.names[&def.name].strip_suffix(&def.name).unwrap_or_default();
         if matches!(def.op.as_str(), "Enter" | "RefEnter")
-            && !self.options.prefix.is_empty()
-            && let Some(prefix) = name.rfind(&def.name).map(|end| &name[..end])
-            && let Some(Value::S(frame)) =
-                def.attr.get_mut("frame_name").and_then(|it| it.value.as_mut())
+            && let Some(Value::S(frame)) = attr_value(def, "frame_name")
         {
             frame.splice(..0, prefix.bytes());
         }
-        def.name = name;
-        Ok(())
     }
 
     /// What the options ask to know, once the nodes are in `graph`.
@@ -158,6 +172,10 @@ impl<'a> Splice<'a> {
                 .collect(),
         })
     }
+}
+
+fn attr_value<'a>(def: &'a mut NodeDef, name: &str) -> Option<&'a mut Value> {
+    def.attr.get_mut(name)?.value.as_mut()
 }
 
 fn externals<'a>(graph: &Graph, options: &'a ImportOptions) -> Result<HashMap<&'a str, NodeId>> {
@@ -215,11 +233,11 @@ fn choose_names(
 }
 
 /// `a`, `a/b` and `a/b/c`, for `a/b/c`.
-fn scopes(name: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn scopes(name: &str) -> impl Iterator<Item = &str> {
     name.match_indices('/').map(|(end, _)| &name[..end]).chain([name])
 }
 
-fn is_valid_name(name: &str) -> bool {
+pub(crate) fn is_valid_name(name: &str) -> bool {
     name.starts_with(|first: char| first.is_ascii_alphanumeric() || first == '.')
         && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-/>".contains(&byte))
 }

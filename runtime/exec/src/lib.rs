@@ -2,9 +2,11 @@
 //!
 //! This crate is internal to Runnel: its API may change in any release.
 
+pub mod building;
 mod checkpoint;
 mod control_flow;
 mod emitter;
+pub mod export;
 mod function;
 mod import;
 mod import_options;
@@ -18,12 +20,14 @@ mod plan;
 mod saved_model;
 mod session;
 
+pub use checkpoint::CheckpointReader;
 pub use control_flow::CONTROL_FLOW_OPS;
 pub use emitter::GraphEmitter;
-pub use import::{decode_graph, import, import_with};
-pub use import_options::{ImportOptions, Imported, Source};
+pub use import::{add_function, decode_graph, import, import_with};
+pub use import_options::{COLOCATION_ATTR, COLOCATION_MARK, ImportOptions, Imported, Source};
 pub use monitor::timeout;
-pub use ops::OPS;
+pub use node_defs::bind;
+pub use ops::{OPS, can_run};
 pub use partial_run::PartialRun;
 pub use passes::{Inline, Prune};
 pub use saved_model::{LoadedModel, load_saved_model};

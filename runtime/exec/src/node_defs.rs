@@ -94,7 +94,7 @@ fn spec(
     Ok(spec)
 }
 
-fn bind(registry: &Registry, library: &Library, op: &str, attrs: Attrs) -> Result<BoundOp> {
+pub fn bind(registry: &Registry, library: &Library, op: &str, attrs: Attrs) -> Result<BoundOp> {
     ensure!(!op.is_empty(), "the node names no op");
     if registry.contains(op) {
         registry.bind(op, attrs)

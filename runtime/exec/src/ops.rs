@@ -6,6 +6,7 @@ use std::path::Path;
 
 use runnel_core::{ByteString, KernelContext, Op, PartialShape, Result, Tensor, ensure};
 
+use crate::CONTROL_FLOW_OPS;
 use crate::checkpoint::{Checkpoint, Selection, Writer, merge, with_suffix};
 
 pub const OPS: &[Op] = &[
@@ -16,6 +17,11 @@ pub const OPS: &[Op] = &[
     MERGE,
     SHARDED_FILENAME,
 ];
+
+/// Whether a run may need `op`. Those of this crate that have no kernel, it carries out itself.
+pub fn can_run(op: &Op) -> bool {
+    op.has_kernel() || OPS.iter().chain(CONTROL_FLOW_OPS).any(|own| own.name() == op.name())
+}
 
 // It has no kernel, since the `Inline` pass replaces it, or else the plan makes the call.
 const PARTITIONED_CALL: Op =

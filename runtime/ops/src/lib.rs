@@ -19,6 +19,7 @@ mod nn;
 mod optimisers;
 mod parsing;
 mod pool;
+mod print;
 mod random;
 mod reduce;
 mod scatter;
@@ -52,6 +53,7 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     optimisers::OPS,
     parsing::OPS,
     pool::OPS,
+    print::OPS,
     random::OPS,
     reduce::OPS,
     scatter::OPS,

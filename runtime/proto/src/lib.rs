@@ -9,7 +9,7 @@ mod generated {
 
 pub mod diagnosis;
 pub mod model_file;
-mod text;
+pub mod text;
 
 pub use buffa::bytes::Bytes;
 pub use buffa::{DecodeError, Message, UnknownFields};
@@ -48,4 +48,25 @@ pub fn same_encoding<M: Message>(a: &M, b: &M) -> bool {
 /// The fields of a node that the schema leaves out.
 pub fn unknown_fields(node: &NodeDef) -> &UnknownFields {
     &node.__buffa_unknown_fields
+}
+
+pub fn set_unknown_fields(node: &mut NodeDef, fields: UnknownFields) {
+    node.__buffa_unknown_fields = fields;
+}
+
+/// Makes `bytes` the only value of the field `number`.
+pub fn set_field(fields: &mut UnknownFields, number: u32, bytes: &[u8]) {
+    fields.retain(|field| field.number != number);
+    let data = buffa::UnknownFieldData::LengthDelimited(bytes.into());
+    fields.push(buffa::UnknownField { number, data });
+}
+
+/// Adds the unknown fields of a graph, and of its library, to those of another.
+pub fn move_unknown_fields(mut from: GraphDef, to: &mut GraphDef) {
+    for field in from.library.take().unwrap_or_default().__buffa_unknown_fields {
+        to.library.get_or_insert_default().__buffa_unknown_fields.push(field);
+    }
+    for field in from.__buffa_unknown_fields {
+        to.__buffa_unknown_fields.push(field);
+    }
 }

@@ -7,7 +7,7 @@ use buffa::Message;
 use buffa_codegen::generated::descriptor::FileDescriptorSet;
 use buffa_codegen::{BytesRepr, CodeGenConfig, MapRepr};
 
-const SCHEMAS: [&str; 3] = ["graph.proto", "saved_model.proto", "config.proto"];
+const SCHEMAS: [&str; 4] = ["graph.proto", "saved_model.proto", "config.proto", "registry.proto"];
 
 fn generate(schemas: &Path) -> String {
     let mut compiler = protox::Compiler::new([schemas]).unwrap();

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 
 use runnel::internal::core::{Graph, NodeId, Port};
 
-/// Nodes are only ever appended, so the index catches up by reading the new ones.
+/// Nodes are only ever appended, so the index catches up by reading the new ones. An edit
+/// starts it afresh.
 #[derive(Default)]
 pub(super) struct Consumers {
     nodes_seen: usize,

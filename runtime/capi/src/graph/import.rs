@@ -3,7 +3,7 @@
 use std::ffi::{CStr, CString, c_char, c_int, c_uchar};
 use std::ptr;
 
-use runnel::internal::core::{Graph, ensure, invalid};
+use runnel::internal::core::{Graph, ensure, error, invalid};
 use runnel::internal::{ImportOptions, Imported, Source};
 use runnel::{Error, Result};
 
@@ -260,6 +260,20 @@ pub unsafe extern "C" fn TF_GraphImportGraphDefWithResults(
             import(graph, graph_def, options).map(new_handle)
         })
     }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GraphImportGraphDefWithResultsNoSerialization(
+    _: *mut TF_Graph,
+    _: *const TF_Buffer,
+    _: *const TF_ImportGraphDefOptions,
+    status: *mut TF_Status,
+) -> *mut TF_ImportGraphDefResults {
+    // SAFETY: the caller vouches for a non-null pointer.
+    guard(unsafe { status.as_mut() }, ptr::null_mut(), || {
+        let cure = "serialize it and call TF_GraphImportGraphDefWithResults";
+        Err(error!(Unimplemented, "a C++ GraphDef object cannot be read: {cure}"))
+    })
 }
 
 #[unsafe(no_mangle)]

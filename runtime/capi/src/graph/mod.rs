@@ -1,33 +1,54 @@
-//! Graphs: their lifetime, finding operations, and shapes.
+//! Graphs: their lifetime, and finding operations.
 
+mod attributes;
 mod consumers;
+mod description;
+mod edit;
+mod export;
+mod function;
+mod gradients;
 mod import;
+mod inference;
 mod operation;
+mod while_loop;
 
 use std::collections::HashMap;
 use std::ffi::{c_char, c_int};
 use std::ptr;
-use std::sync::{Arc, Mutex, PoisonError, RwLockReadGuard};
+use std::sync::{Arc, Mutex, RwLockReadGuard, RwLockWriteGuard};
 
 use runnel::Result;
-use runnel::internal::core::{Graph, Node, NodeId, PartialShape, Port, ensure, invalid};
+use runnel::internal::core::{Graph, Node, NodeId, PartialShape, Port, invalid};
+use runnel::internal::proto::HandleData;
 
+pub use self::attributes::*;
 use self::consumers::Consumers;
+pub use self::description::*;
+pub use self::edit::*;
+pub use self::export::*;
+pub use self::function::*;
+pub use self::gradients::*;
 pub use self::import::*;
+pub use self::inference::*;
 pub use self::operation::*;
+pub use self::while_loop::*;
 use crate::TF_Status;
-use crate::boundary::{blank_array, c_count, c_str, guard, required, utf8};
+use crate::boundary::{array, c_count, c_str, guard, lock, required, utf8};
 
 /// The handle is an `Arc`, shared with the graph's sessions: a caller may delete the graph and
 /// go on running its operations.
 ///
-/// Lock the nodes before either mutex.
+/// Lock the nodes before any mutex.
 #[derive(Default)]
 pub struct TF_Graph {
     pub(crate) inner: runnel::Graph,
     /// Made when first asked for, since a client of a large model names only a few.
     operations: Mutex<HashMap<NodeId, Arc<TF_Operation>>>,
     consumers: Mutex<Consumers>,
+    /// What callers have said of resources and variants.
+    handle_data: Mutex<HashMap<Port, HandleData>>,
+    /// Set in the graph for a loop's condition, until the loop is finished.
+    open_loop: Mutex<Option<OpenLoop>>,
 }
 
 impl TF_Graph {
@@ -43,18 +64,22 @@ impl TF_Graph {
         })
     }
 
-    fn read(&self) -> RwLockReadGuard<'_, Graph> {
+    pub(crate) fn read(&self) -> RwLockReadGuard<'_, Graph> {
         runnel::internal::read(&self.inner)
     }
 
+    pub(crate) fn write(&self) -> RwLockWriteGuard<'_, Graph> {
+        runnel::internal::write(&self.inner)
+    }
+
     /// The one handle of `node`, which lives as long as the graph.
-    fn operation(&self, node: &Node) -> *mut TF_Operation {
-        let mut operations = self.operations.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(crate) fn operation(&self, node: &Node) -> *mut TF_Operation {
+        let mut operations = lock(&self.operations);
         let new = || Arc::new(TF_Operation::new(self, node));
         Arc::as_ptr(operations.entry(node.id()).or_insert_with(new)).cast_mut()
     }
 
-    fn output(&self, nodes: &Graph, port: Port) -> TF_Output {
+    pub(crate) fn output(&self, nodes: &Graph, port: Port) -> TF_Output {
         TF_Output { oper: self.operation(&nodes[port.node]), index: c_count(port.index) }
     }
 
@@ -73,10 +98,64 @@ impl TF_Graph {
         Ok(self.node_id(operation)?.output(index.try_into().map_err(negative)?))
     }
 
+    /// Building needs more than a run does: the operation must be this graph's own.
+    ///
+    /// # Safety
+    /// `operation` is null or live.
+    unsafe fn own_node(&self, operation: *const TF_Operation) -> Result<NodeId> {
+        // SAFETY: the caller vouches for a non-null pointer.
+        let operation =
+            unsafe { operation.as_ref() }.ok_or_else(|| invalid!("an operation is null"))?;
+        let foreign = || invalid!("'{}' belongs to another graph", operation.name());
+        operation.id_in(self).ok_or_else(foreign)
+    }
+
+    /// An output that exists, of one of this graph's own operations. The nodes must be unlocked.
+    ///
+    /// # Safety
+    /// The output's operation is null or live.
+    unsafe fn own_port(&self, output: TF_Output) -> Result<Port> {
+        // SAFETY: the contract is the same.
+        let id = unsafe { self.own_node(output.oper) }?;
+        let index = usize::try_from(output.index);
+        let node = &self.read()[id];
+        node.port(index.map_err(|_| invalid!("{} has no output {}", **node, output.index))?)
+    }
+
+    /// # Safety
+    /// As for [`array`], and each operation is null or live.
+    unsafe fn own_ports(
+        &self,
+        outputs: *const TF_Output,
+        count: c_int,
+        name: &str,
+    ) -> Result<Vec<Port>> {
+        // SAFETY: the contract is the same.
+        unsafe {
+            let ports = array(outputs, count, name)?.iter().map(|&output| self.own_port(output));
+            ports.collect::<Result<_>>().map_err(|error| error.context(format_args!("`{name}`")))
+        }
+    }
+
     fn shape(&self, port: Port) -> Result<PartialShape> {
         let nodes = self.read();
         Ok(nodes.facts(nodes[port.node].port(port.index)?).shape.clone())
     }
+}
+
+/// The guard of the functions that take a graph.
+///
+/// # Safety
+/// Each pointer is null or live.
+pub(crate) unsafe fn with_graph<T>(
+    graph: *const TF_Graph,
+    status: *mut TF_Status,
+    fallback: T,
+    body: impl FnOnce(&TF_Graph) -> Result<T>,
+) -> T {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (graph, status) = unsafe { (graph.as_ref(), status.as_mut()) };
+    guard(status, fallback, || body(required(graph, "graph")?))
 }
 
 #[unsafe(no_mangle)]
@@ -120,42 +199,4 @@ pub unsafe extern "C" fn TF_GraphNextOperation(
         *position += usize::from(next.is_some());
         Ok(next.unwrap_or(ptr::null_mut()))
     })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn TF_GraphGetTensorNumDims(
-    graph: *mut TF_Graph,
-    output: TF_Output,
-    status: *mut TF_Status,
-) -> c_int {
-    // SAFETY: the caller vouches for non-null pointers.
-    let (graph, oper, status) = unsafe { (graph.as_ref(), output.oper.as_ref(), status.as_mut()) };
-    guard(status, -1, || {
-        let graph = required(graph, "graph")?;
-        Ok(graph.shape(graph.port(oper, output.index)?)?.rank().map_or(-1, c_count))
-    })
-}
-
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn TF_GraphGetTensorShape(
-    graph: *mut TF_Graph,
-    output: TF_Output,
-    dims: *mut i64,
-    num_dims: c_int,
-    status: *mut TF_Status,
-) {
-    // SAFETY: the caller vouches for non-null pointers.
-    let (graph, oper, status) = unsafe { (graph.as_ref(), output.oper.as_ref(), status.as_mut()) };
-    guard(status, (), || {
-        let graph = required(graph, "graph")?;
-        let shape = graph.shape(graph.port(oper, output.index)?)?;
-        let rank = shape.rank().map_or(-1, c_count);
-        ensure!(rank == num_dims, "`num_dims` is {num_dims}, but shape {shape} has rank {rank}");
-        // SAFETY: the caller vouches for room for `num_dims` sizes.
-        let dims = unsafe { blank_array(dims, rank.max(0), -1, "dims") }?;
-        for (axis, size) in dims.iter_mut().enumerate() {
-            *size = shape.dim(axis).map_or(-1, |size| size as i64);
-        }
-        Ok(())
-    });
 }

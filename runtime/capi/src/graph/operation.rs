@@ -1,15 +1,16 @@
 //! What an operation says of itself: names, types and edges.
 
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::ffi::{CString, c_char, c_int};
 use std::ptr::{self, NonNull};
-use std::sync::{MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use runnel::Result;
 use runnel::internal::core::{Arg, Graph, Node, NodeId, Port, PortType, Schema, error};
 
 use super::consumers::Consumers;
-use crate::boundary::{c_count, c_str, c_string, guard, required, utf8, write_some};
+use crate::boundary::{c_count, c_str, c_string, guard, lock, required, utf8, write_some};
 use crate::tensor::NO_DTYPE;
 use crate::{TF_Graph, TF_Status};
 
@@ -19,7 +20,8 @@ pub struct TF_Operation {
     id: NodeId,
     name: CString,
     op_type: CString,
-    device: CString,
+    /// Every device that the node has named, since callers may still hold the earlier strings.
+    devices: Mutex<BTreeSet<CString>>,
 }
 
 // SAFETY: the pointer stands for a shared reference to a graph, which any thread may use.
@@ -52,7 +54,7 @@ impl TF_Operation {
             id: node.id(),
             name: c_string(&node.name),
             op_type: c_string(node.op.name()),
-            device: c_string(&node.device),
+            devices: Mutex::default(),
         }
     }
 
@@ -64,7 +66,14 @@ impl TF_Operation {
         (self.graph == graph.into()).then_some(self.id)
     }
 
-    fn view<T>(&self, read: impl FnOnce(&View) -> T) -> T {
+    fn device(&self) -> *const c_char {
+        let device = self.view(|view| c_string(&view.node.device));
+        let mut devices = lock(&self.devices);
+        devices.insert(device.clone());
+        devices.get(&device).map_or(c"", CString::as_c_str).as_ptr()
+    }
+
+    pub(super) fn view<T>(&self, read: impl FnOnce(&View) -> T) -> T {
         // SAFETY: the graph outlives its operations.
         let graph = unsafe { self.graph.as_ref() };
         let nodes = graph.read();
@@ -73,15 +82,15 @@ impl TF_Operation {
 }
 
 /// An operation's node, while its graph is locked for reading.
-struct View<'a> {
+pub(super) struct View<'a> {
     graph: &'a TF_Graph,
-    nodes: &'a Graph,
-    node: &'a Node,
+    pub(super) nodes: &'a Graph,
+    pub(super) node: &'a Node,
 }
 
 impl View<'_> {
     fn consumers(&self) -> MutexGuard<'_, Consumers> {
-        self.graph.consumers.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.graph.consumers)
     }
 
     fn source(&self, input: c_int) -> Option<Port> {
@@ -115,7 +124,11 @@ impl View<'_> {
 ///
 /// # Safety
 /// `oper` is null or a live operation.
-unsafe fn inspect<T>(oper: *mut TF_Operation, fallback: T, read: impl FnOnce(&View) -> T) -> T {
+pub(super) unsafe fn inspect<T>(
+    oper: *mut TF_Operation,
+    fallback: T,
+    read: impl FnOnce(&View) -> T,
+) -> T {
     // SAFETY: the caller vouches for a non-null pointer.
     let oper = unsafe { oper.as_ref() };
     guard(None, fallback, || Ok(required(oper, "oper")?.view(read)))
@@ -136,7 +149,8 @@ pub unsafe extern "C" fn TF_OperationOpType(oper: *mut TF_Operation) -> *const c
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_OperationDevice(oper: *mut TF_Operation) -> *const c_char {
     // SAFETY: the caller vouches for a non-null pointer.
-    unsafe { oper.as_ref() }.map_or(c"", |oper| &oper.device).as_ptr()
+    let oper = unsafe { oper.as_ref() };
+    guard(None, c"".as_ptr(), || Ok(required(oper, "oper")?.device()))
 }
 
 #[unsafe(no_mangle)]

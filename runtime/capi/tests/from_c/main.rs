@@ -1,5 +1,6 @@
 //! The headers and the shared library, as a C or C++ compiler sees them.
 
+mod coverage;
 mod declarations;
 mod prebuilt;
 
@@ -76,7 +77,10 @@ fn main() -> ExitCode {
             declarations::check_the_reader();
             Ok(())
         }),
-        Trial::test("the C programs pass", c_programs_pass).with_ignored_flag(lacks_bash),
+        Trial::test("the C programs pass", || c_programs_pass(&[])).with_ignored_flag(lacks_bash),
+        Trial::test("the core checks pass", || c_programs_pass(&["core"]))
+            .with_ignored_flag(lacks_bash),
+        Trial::test("docs/coverage.md is fresh", || coverage::check(&exports()?)),
     ]);
     trials.extend(prebuilt::trials());
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
@@ -104,9 +108,10 @@ fn every_function_links(language: Language, includes: &str) -> Result<(), Failed
     language.compile(&source, &[&library()?.to_string_lossy()]).map(drop)
 }
 
-fn c_programs_pass() -> Result<(), Failed> {
+fn c_programs_pass(suite: &[&str]) -> Result<(), Failed> {
     let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/c/run.sh");
-    output(Command::new("bash").arg(script).arg(library()?.with_file_name(""))).map(drop)
+    output(Command::new("bash").arg(script).arg(library()?.with_file_name("")).args(suite))
+        .map(drop)
 }
 
 /// Cargo builds the library into the folder that has the tests.

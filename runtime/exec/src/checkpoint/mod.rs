@@ -1,5 +1,6 @@
 //! Checkpoints in the tensor-bundle format: `PREFIX.index` and its `PREFIX.data-*` shards.
 
+mod reader;
 mod slices;
 mod table;
 mod write;
@@ -9,6 +10,7 @@ use std::collections::hash_map::Entry;
 use std::path::{Path, PathBuf};
 
 use crc32c::{crc32c, crc32c_append};
+pub use reader::CheckpointReader;
 use runnel_core::{
     ByteString, DType, FileSystem, PartialShape, RandomAccessFile, Result, Shape, Tensor, ensure,
     error,
@@ -21,14 +23,14 @@ pub(crate) use write::{Writer, merge};
 
 pub(crate) struct Checkpoint<'a> {
     files: &'a dyn FileSystem,
-    prefix: &'a Path,
+    prefix: PathBuf,
     index: HashMap<Vec<u8>, Vec<u8>>,
     shard_count: i32,
     shards: HashMap<i32, Box<dyn RandomAccessFile>>,
 }
 
 impl<'a> Checkpoint<'a> {
-    pub(crate) fn open(files: &'a dyn FileSystem, prefix: &'a Path) -> Result<Self> {
+    pub(crate) fn open(files: &'a dyn FileSystem, prefix: &Path) -> Result<Self> {
         let path = with_suffix(prefix, ".index");
         let index =
             table::parse(&files.read(&path)?).map_err(|error| error.context(path.display()))?;
@@ -44,6 +46,7 @@ impl<'a> Checkpoint<'a> {
             ));
         }
         ensure!(header.version.min_consumer <= 1, "{} is in a newer format", path.display());
+        let prefix = prefix.to_owned();
         Ok(Self { files, prefix, index, shard_count: header.num_shards, shards: HashMap::new() })
     }
 
@@ -111,7 +114,7 @@ impl<'a> Checkpoint<'a> {
         dtype: DType,
         shape: &Shape,
     ) -> Result<Tensor> {
-        let path = shard_path(self.prefix, entry.shard_id, self.shard_count);
+        let path = shard_path(&self.prefix, entry.shard_id, self.shard_count);
         let file = match self.shards.entry(entry.shard_id) {
             Entry::Occupied(open) => open.into_mut(),
             Entry::Vacant(closed) => closed.insert(self.files.open(&path)?),

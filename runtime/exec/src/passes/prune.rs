@@ -56,7 +56,7 @@ pub(crate) fn extract(
         }
     }
 
-    for node in graph.nodes().iter().filter(|node| needed[node.id().0]) {
+    for node in graph.in_order(|id| needed[id.0])? {
         mapping.add(&mut copy, node, mapping.spec(node))?;
     }
     let feeds: Vec<_> = feeds.iter().map(|&(port, _)| port).collect();

@@ -2130,6 +2130,10 @@ pub struct OpDef {
     pub output_arg: ::buffa::alloc::vec::Vec<op_def::ArgDef>,
     /// Field 4: `attr`
     pub attr: ::buffa::alloc::vec::Vec<op_def::AttrDef>,
+    /// Field 5: `summary`
+    pub summary: ::buffa::alloc::string::String,
+    /// Field 6: `description`
+    pub description: ::buffa::alloc::string::String,
     /// Field 17: `is_stateful`
     pub is_stateful: bool,
     /// Field 19: `allows_uninitialized_input`
@@ -2146,6 +2150,8 @@ impl ::core::fmt::Debug for OpDef {
             .field("input_arg", &self.input_arg)
             .field("output_arg", &self.output_arg)
             .field("attr", &self.attr)
+            .field("summary", &self.summary)
+            .field("description", &self.description)
             .field("is_stateful", &self.is_stateful)
             .field("allows_uninitialized_input", &self.allows_uninitialized_input)
             .field("control_output", &self.control_output)
@@ -2206,6 +2212,12 @@ impl ::buffa::Message for OpDef {
                 += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
                     + inner_size as u64;
         }
+        if !self.summary.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.summary) as u64;
+        }
+        if !self.description.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.description) as u64;
+        }
         if self.is_stateful {
             size += 2u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
         }
@@ -2251,6 +2263,12 @@ impl ::buffa::Message for OpDef {
                 buf,
             );
             v.write_to(__cache, buf);
+        }
+        if !self.summary.is_empty() {
+            ::buffa::types::put_string_field(5u32, &self.summary, buf);
+        }
+        if !self.description.is_empty() {
+            ::buffa::types::put_string_field(6u32, &self.description, buf);
         }
         if self.is_stateful {
             ::buffa::types::put_bool_field(17u32, self.is_stateful, buf);
@@ -2317,6 +2335,20 @@ impl ::buffa::Message for OpDef {
                 ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
                 self.attr.push(elem);
             }
+            5u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.summary, buf)?;
+            }
+            6u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.description, buf)?;
+            }
             17u32 => {
                 ::buffa::encoding::check_wire_type(
                     tag,
@@ -2354,6 +2386,8 @@ impl ::buffa::Message for OpDef {
         self.input_arg.clear();
         self.output_arg.clear();
         self.attr.clear();
+        self.summary.clear();
+        self.description.clear();
         self.is_stateful = false;
         self.allows_uninitialized_input = false;
         self.control_output.clear();
@@ -2376,6 +2410,8 @@ pub mod op_def {
     pub struct ArgDef {
         /// Field 1: `name`
         pub name: ::buffa::alloc::string::String,
+        /// Field 2: `description`
+        pub description: ::buffa::alloc::string::String,
         /// Field 3: `type`
         pub r#type: i32,
         /// Field 4: `type_attr`
@@ -2393,6 +2429,7 @@ pub mod op_def {
         fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
             f.debug_struct("ArgDef")
                 .field("name", &self.name)
+                .field("description", &self.description)
                 .field("type", &self.r#type)
                 .field("type_attr", &self.type_attr)
                 .field("number_attr", &self.number_attr)
@@ -2431,6 +2468,11 @@ pub mod op_def {
             if !self.name.is_empty() {
                 size += 1u64 + ::buffa::types::string_encoded_len(&self.name) as u64;
             }
+            if !self.description.is_empty() {
+                size
+                    += 1u64
+                        + ::buffa::types::string_encoded_len(&self.description) as u64;
+            }
             if self.r#type != 0i32 {
                 size += 1u64 + ::buffa::types::int32_encoded_len(self.r#type) as u64;
             }
@@ -2464,6 +2506,9 @@ pub mod op_def {
             use ::buffa::Enumeration as _;
             if !self.name.is_empty() {
                 ::buffa::types::put_string_field(1u32, &self.name, buf);
+            }
+            if !self.description.is_empty() {
+                ::buffa::types::put_string_field(2u32, &self.description, buf);
             }
             if self.r#type != 0i32 {
                 ::buffa::types::put_int32_field(3u32, self.r#type, buf);
@@ -2499,6 +2544,13 @@ pub mod op_def {
                         ::buffa::encoding::WireType::LengthDelimited,
                     )?;
                     ::buffa::types::merge_string(&mut self.name, buf)?;
+                }
+                2u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.description, buf)?;
                 }
                 3u32 => {
                     ::buffa::encoding::check_wire_type(
@@ -2544,6 +2596,7 @@ pub mod op_def {
         }
         fn clear(&mut self) {
             self.name.clear();
+            self.description.clear();
             self.r#type = 0i32;
             self.type_attr.clear();
             self.number_attr.clear();
@@ -2572,6 +2625,8 @@ pub mod op_def {
             super::AttrValue,
             ::buffa::Inline<super::AttrValue>,
         >,
+        /// Field 4: `description`
+        pub description: ::buffa::alloc::string::String,
         /// Field 5: `has_minimum`
         pub has_minimum: bool,
         /// Field 6: `minimum`
@@ -2590,6 +2645,7 @@ pub mod op_def {
                 .field("name", &self.name)
                 .field("type", &self.r#type)
                 .field("default_value", &self.default_value)
+                .field("description", &self.description)
                 .field("has_minimum", &self.has_minimum)
                 .field("minimum", &self.minimum)
                 .field("allowed_values", &self.allowed_values)
@@ -2637,6 +2693,11 @@ pub mod op_def {
                     += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
                         + inner_size as u64;
             }
+            if !self.description.is_empty() {
+                size
+                    += 1u64
+                        + ::buffa::types::string_encoded_len(&self.description) as u64;
+            }
             if self.has_minimum {
                 size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
             }
@@ -2674,6 +2735,9 @@ pub mod op_def {
                     buf,
                 );
                 self.default_value.write_to(__cache, buf);
+            }
+            if !self.description.is_empty() {
+                ::buffa::types::put_string_field(4u32, &self.description, buf);
             }
             if self.has_minimum {
                 ::buffa::types::put_bool_field(5u32, self.has_minimum, buf);
@@ -2727,6 +2791,13 @@ pub mod op_def {
                         ctx,
                     )?;
                 }
+                4u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.description, buf)?;
+                }
                 5u32 => {
                     ::buffa::encoding::check_wire_type(
                         tag,
@@ -2763,6 +2834,7 @@ pub mod op_def {
             self.name.clear();
             self.r#type.clear();
             self.default_value = ::buffa::MessageField::none();
+            self.description.clear();
             self.has_minimum = false;
             self.minimum = 0i64;
             self.allowed_values = ::buffa::MessageField::none();
@@ -3122,15 +3194,137 @@ impl ::buffa::ExtensionSet for FunctionDef {
     }
 }
 #[derive(Clone, PartialEq, Default)]
+pub struct GradientDef {
+    /// Field 1: `function_name`
+    pub function_name: ::buffa::alloc::string::String,
+    /// Field 2: `gradient_func`
+    pub gradient_func: ::buffa::alloc::string::String,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for GradientDef {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("GradientDef")
+            .field("function_name", &self.function_name)
+            .field("gradient_func", &self.gradient_func)
+            .finish()
+    }
+}
+impl GradientDef {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.GradientDef";
+}
+::buffa::impl_default_instance!(GradientDef);
+impl ::buffa::MessageName for GradientDef {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "GradientDef";
+    const FULL_NAME: &'static str = "tensorflow.GradientDef";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.GradientDef";
+}
+impl ::buffa::Message for GradientDef {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if !self.function_name.is_empty() {
+            size
+                += 1u64 + ::buffa::types::string_encoded_len(&self.function_name) as u64;
+        }
+        if !self.gradient_func.is_empty() {
+            size
+                += 1u64 + ::buffa::types::string_encoded_len(&self.gradient_func) as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        _cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if !self.function_name.is_empty() {
+            ::buffa::types::put_string_field(1u32, &self.function_name, buf);
+        }
+        if !self.gradient_func.is_empty() {
+            ::buffa::types::put_string_field(2u32, &self.gradient_func, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.function_name, buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.gradient_func, buf)?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.function_name.clear();
+        self.gradient_func.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for GradientDef {
+    const PROTO_FQN: &'static str = "tensorflow.GradientDef";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
 pub struct FunctionDefLibrary {
     /// Field 1: `function`
     pub function: ::buffa::alloc::vec::Vec<FunctionDef>,
+    /// Field 2: `gradient`
+    pub gradient: ::buffa::alloc::vec::Vec<GradientDef>,
     #[doc(hidden)]
     pub __buffa_unknown_fields: ::buffa::UnknownFields,
 }
 impl ::core::fmt::Debug for FunctionDefLibrary {
     fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-        f.debug_struct("FunctionDefLibrary").field("function", &self.function).finish()
+        f.debug_struct("FunctionDefLibrary")
+            .field("function", &self.function)
+            .field("gradient", &self.gradient)
+            .finish()
     }
 }
 impl FunctionDefLibrary {
@@ -3168,6 +3362,14 @@ impl ::buffa::Message for FunctionDefLibrary {
                 += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
                     + inner_size as u64;
         }
+        for v in &self.gradient {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
         size += self.__buffa_unknown_fields.encoded_len() as u64;
         ::buffa::saturate_size(size)
     }
@@ -3181,6 +3383,14 @@ impl ::buffa::Message for FunctionDefLibrary {
         for v in &self.function {
             ::buffa::types::put_len_delimited_header(
                 1u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        for v in &self.gradient {
+            ::buffa::types::put_len_delimited_header(
+                2u32,
                 u64::from(__cache.consume_next()),
                 buf,
             );
@@ -3211,6 +3421,18 @@ impl ::buffa::Message for FunctionDefLibrary {
                 ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
                 self.function.push(elem);
             }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.gradient.push(elem);
+            }
             _ => {
                 self.__buffa_unknown_fields
                     .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
@@ -3220,6 +3442,7 @@ impl ::buffa::Message for FunctionDefLibrary {
     }
     fn clear(&mut self) {
         self.function.clear();
+        self.gradient.clear();
         self.__buffa_unknown_fields.clear();
     }
 }
@@ -3586,6 +3809,273 @@ impl ::buffa::ExtensionSet for GraphDef {
     }
     fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
         &mut self.__buffa_unknown_fields
+    }
+}
+/// What is behind a resource or a variant.
+#[derive(Clone, PartialEq, Default)]
+pub struct HandleData {
+    /// Field 1: `is_set`
+    pub is_set: bool,
+    /// Field 2: `shape_and_type`
+    pub shape_and_type: ::buffa::alloc::vec::Vec<handle_data::ShapeAndType>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for HandleData {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("HandleData")
+            .field("is_set", &self.is_set)
+            .field("shape_and_type", &self.shape_and_type)
+            .finish()
+    }
+}
+impl HandleData {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.HandleData";
+}
+::buffa::impl_default_instance!(HandleData);
+impl ::buffa::MessageName for HandleData {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "HandleData";
+    const FULL_NAME: &'static str = "tensorflow.HandleData";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.HandleData";
+}
+impl ::buffa::Message for HandleData {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if self.is_set {
+            size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
+        for v in &self.shape_and_type {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if self.is_set {
+            ::buffa::types::put_bool_field(1u32, self.is_set, buf);
+        }
+        for v in &self.shape_and_type {
+            ::buffa::types::put_len_delimited_header(
+                2u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.is_set = ::buffa::types::decode_bool(buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.shape_and_type.push(elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.is_set = false;
+        self.shape_and_type.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for HandleData {
+    const PROTO_FQN: &'static str = "tensorflow.HandleData";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+pub mod handle_data {
+    #[allow(unused_imports)]
+    use super::*;
+    #[derive(Clone, PartialEq, Default)]
+    pub struct ShapeAndType {
+        /// Field 1: `shape`
+        pub shape: ::buffa::MessageField<
+            super::TensorShapeProto,
+            ::buffa::Inline<super::TensorShapeProto>,
+        >,
+        /// Field 2: `dtype`
+        pub dtype: i32,
+        #[doc(hidden)]
+        pub __buffa_unknown_fields: ::buffa::UnknownFields,
+    }
+    impl ::core::fmt::Debug for ShapeAndType {
+        fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+            f.debug_struct("ShapeAndType")
+                .field("shape", &self.shape)
+                .field("dtype", &self.dtype)
+                .finish()
+        }
+    }
+    impl ShapeAndType {
+        /// Protobuf type URL for this message, for use with `Any::pack` and
+        /// `Any::unpack_if`.
+        ///
+        /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+        pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.HandleData.ShapeAndType";
+    }
+    ::buffa::impl_default_instance!(ShapeAndType);
+    impl ::buffa::MessageName for ShapeAndType {
+        const PACKAGE: &'static str = "tensorflow";
+        const NAME: &'static str = "HandleData.ShapeAndType";
+        const FULL_NAME: &'static str = "tensorflow.HandleData.ShapeAndType";
+        const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.HandleData.ShapeAndType";
+    }
+    impl ::buffa::Message for ShapeAndType {
+        /// Returns the total encoded size in bytes.
+        ///
+        /// Accumulates in `u64` (which cannot overflow for in-memory
+        /// data) and saturates to `u32` at return, so a message whose
+        /// encoded size exceeds the 2 GiB protobuf limit yields a value
+        /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+        /// points reject, never a silently wrapped size.
+        #[allow(clippy::let_and_return)]
+        fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            let mut size = 0u64;
+            if self.shape.is_set() {
+                let __slot = __cache.reserve();
+                let inner_size = self.shape.compute_size(__cache);
+                __cache.set(__slot, inner_size);
+                size
+                    += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                        + inner_size as u64;
+            }
+            if self.dtype != 0i32 {
+                size += 1u64 + ::buffa::types::int32_encoded_len(self.dtype) as u64;
+            }
+            size += self.__buffa_unknown_fields.encoded_len() as u64;
+            ::buffa::saturate_size(size)
+        }
+        fn write_to(
+            &self,
+            __cache: &mut ::buffa::SizeCache,
+            buf: &mut impl ::buffa::EncodeSink,
+        ) {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            if self.shape.is_set() {
+                ::buffa::types::put_len_delimited_header(
+                    1u32,
+                    u64::from(__cache.consume_next()),
+                    buf,
+                );
+                self.shape.write_to(__cache, buf);
+            }
+            if self.dtype != 0i32 {
+                ::buffa::types::put_int32_field(2u32, self.dtype, buf);
+            }
+            self.__buffa_unknown_fields.write_to(buf);
+        }
+        fn merge_field(
+            &mut self,
+            tag: ::buffa::encoding::Tag,
+            buf: &mut impl ::buffa::bytes::Buf,
+            ctx: ::buffa::DecodeContext<'_>,
+        ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+            #[allow(unused_imports)]
+            use ::buffa::bytes::Buf as _;
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            match tag.field_number() {
+                1u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::Message::merge_length_delimited(
+                        self.shape.get_or_insert_default(),
+                        buf,
+                        ctx,
+                    )?;
+                }
+                2u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::Varint,
+                    )?;
+                    self.dtype = ::buffa::types::decode_int32(buf)?;
+                }
+                _ => {
+                    self.__buffa_unknown_fields
+                        .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+                }
+            }
+            ::core::result::Result::Ok(())
+        }
+        fn clear(&mut self) {
+            self.shape = ::buffa::MessageField::none();
+            self.dtype = 0i32;
+            self.__buffa_unknown_fields.clear();
+        }
+    }
+    impl ::buffa::ExtensionSet for ShapeAndType {
+        const PROTO_FQN: &'static str = "tensorflow.HandleData.ShapeAndType";
+        fn unknown_fields(&self) -> &::buffa::UnknownFields {
+            &self.__buffa_unknown_fields
+        }
+        fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+            &mut self.__buffa_unknown_fields
+        }
     }
 }
 #[derive(Clone, PartialEq, Default)]
@@ -5735,8 +6225,15 @@ pub struct ConfigProto {
     pub intra_op_parallelism_threads: i32,
     /// Field 5: `inter_op_parallelism_threads`
     pub inter_op_parallelism_threads: i32,
+    /// Field 6: `gpu_options`
+    pub gpu_options: ::buffa::MessageField<GpuOptions, ::buffa::Inline<GpuOptions>>,
     /// Field 7: `allow_soft_placement`
     pub allow_soft_placement: bool,
+    /// Field 10: `graph_options`
+    pub graph_options: ::buffa::MessageField<
+        GraphOptions,
+        ::buffa::Inline<GraphOptions>,
+    >,
     /// Field 11: `operation_timeout_in_ms`
     pub operation_timeout_in_ms: i64,
     #[doc(hidden)]
@@ -5748,7 +6245,9 @@ impl ::core::fmt::Debug for ConfigProto {
             .field("device_count", &self.device_count)
             .field("intra_op_parallelism_threads", &self.intra_op_parallelism_threads)
             .field("inter_op_parallelism_threads", &self.inter_op_parallelism_threads)
+            .field("gpu_options", &self.gpu_options)
             .field("allow_soft_placement", &self.allow_soft_placement)
+            .field("graph_options", &self.graph_options)
             .field("operation_timeout_in_ms", &self.operation_timeout_in_ms)
             .finish()
     }
@@ -5776,7 +6275,7 @@ impl ::buffa::Message for ConfigProto {
     /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
     /// points reject, never a silently wrapped size.
     #[allow(clippy::let_and_return)]
-    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
         #[allow(unused_imports)]
         use ::buffa::Enumeration as _;
         let mut size = 0u64;
@@ -5800,8 +6299,24 @@ impl ::buffa::Message for ConfigProto {
                         self.inter_op_parallelism_threads,
                     ) as u64;
         }
+        if self.gpu_options.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.gpu_options.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
         if self.allow_soft_placement {
             size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
+        if self.graph_options.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.graph_options.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
         }
         if self.operation_timeout_in_ms != 0i64 {
             size
@@ -5814,7 +6329,7 @@ impl ::buffa::Message for ConfigProto {
     }
     fn write_to(
         &self,
-        _cache: &mut ::buffa::SizeCache,
+        __cache: &mut ::buffa::SizeCache,
         buf: &mut impl ::buffa::EncodeSink,
     ) {
         #[allow(unused_imports)]
@@ -5838,8 +6353,24 @@ impl ::buffa::Message for ConfigProto {
                 buf,
             );
         }
+        if self.gpu_options.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                6u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.gpu_options.write_to(__cache, buf);
+        }
         if self.allow_soft_placement {
             ::buffa::types::put_bool_field(7u32, self.allow_soft_placement, buf);
+        }
+        if self.graph_options.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                10u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.graph_options.write_to(__cache, buf);
         }
         if self.operation_timeout_in_ms != 0i64 {
             ::buffa::types::put_int64_field(11u32, self.operation_timeout_in_ms, buf);
@@ -5882,12 +6413,34 @@ impl ::buffa::Message for ConfigProto {
                 )?;
                 self.inter_op_parallelism_threads = ::buffa::types::decode_int32(buf)?;
             }
+            6u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.gpu_options.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
+            }
             7u32 => {
                 ::buffa::encoding::check_wire_type(
                     tag,
                     ::buffa::encoding::WireType::Varint,
                 )?;
                 self.allow_soft_placement = ::buffa::types::decode_bool(buf)?;
+            }
+            10u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.graph_options.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
             }
             11u32 => {
                 ::buffa::encoding::check_wire_type(
@@ -5907,13 +6460,326 @@ impl ::buffa::Message for ConfigProto {
         ::buffa::map_codec::MapStorage::storage_clear(&mut self.device_count);
         self.intra_op_parallelism_threads = 0i32;
         self.inter_op_parallelism_threads = 0i32;
+        self.gpu_options = ::buffa::MessageField::none();
         self.allow_soft_placement = false;
+        self.graph_options = ::buffa::MessageField::none();
         self.operation_timeout_in_ms = 0i64;
         self.__buffa_unknown_fields.clear();
     }
 }
 impl ::buffa::ExtensionSet for ConfigProto {
     const PROTO_FQN: &'static str = "tensorflow.ConfigProto";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct GpuOptions {
+    /// Field 4: `allow_growth`
+    pub allow_growth: bool,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for GpuOptions {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("GpuOptions").field("allow_growth", &self.allow_growth).finish()
+    }
+}
+impl GpuOptions {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.GpuOptions";
+}
+::buffa::impl_default_instance!(GpuOptions);
+impl ::buffa::MessageName for GpuOptions {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "GpuOptions";
+    const FULL_NAME: &'static str = "tensorflow.GpuOptions";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.GpuOptions";
+}
+impl ::buffa::Message for GpuOptions {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if self.allow_growth {
+            size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        _cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if self.allow_growth {
+            ::buffa::types::put_bool_field(4u32, self.allow_growth, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            4u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.allow_growth = ::buffa::types::decode_bool(buf)?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.allow_growth = false;
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for GpuOptions {
+    const PROTO_FQN: &'static str = "tensorflow.GpuOptions";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct GraphOptions {
+    /// Field 3: `optimizer_options`
+    pub optimizer_options: ::buffa::MessageField<
+        OptimizerOptions,
+        ::buffa::Inline<OptimizerOptions>,
+    >,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for GraphOptions {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("GraphOptions")
+            .field("optimizer_options", &self.optimizer_options)
+            .finish()
+    }
+}
+impl GraphOptions {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.GraphOptions";
+}
+::buffa::impl_default_instance!(GraphOptions);
+impl ::buffa::MessageName for GraphOptions {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "GraphOptions";
+    const FULL_NAME: &'static str = "tensorflow.GraphOptions";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.GraphOptions";
+}
+impl ::buffa::Message for GraphOptions {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if self.optimizer_options.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.optimizer_options.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if self.optimizer_options.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                3u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.optimizer_options.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            3u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.optimizer_options.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.optimizer_options = ::buffa::MessageField::none();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for GraphOptions {
+    const PROTO_FQN: &'static str = "tensorflow.GraphOptions";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct OptimizerOptions {
+    /// Field 5: `global_jit_level`
+    pub global_jit_level: i32,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for OptimizerOptions {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("OptimizerOptions")
+            .field("global_jit_level", &self.global_jit_level)
+            .finish()
+    }
+}
+impl OptimizerOptions {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.OptimizerOptions";
+}
+::buffa::impl_default_instance!(OptimizerOptions);
+impl ::buffa::MessageName for OptimizerOptions {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "OptimizerOptions";
+    const FULL_NAME: &'static str = "tensorflow.OptimizerOptions";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.OptimizerOptions";
+}
+impl ::buffa::Message for OptimizerOptions {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if self.global_jit_level != 0i32 {
+            size
+                += 1u64
+                    + ::buffa::types::int32_encoded_len(self.global_jit_level) as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        _cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if self.global_jit_level != 0i32 {
+            ::buffa::types::put_int32_field(5u32, self.global_jit_level, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            5u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.global_jit_level = ::buffa::types::decode_int32(buf)?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.global_jit_level = 0i32;
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for OptimizerOptions {
+    const PROTO_FQN: &'static str = "tensorflow.OptimizerOptions";
     fn unknown_fields(&self) -> &::buffa::UnknownFields {
         &self.__buffa_unknown_fields
     }
@@ -6613,6 +7479,1086 @@ impl ::buffa::Message for NodeExecStats {
 }
 impl ::buffa::ExtensionSet for NodeExecStats {
     const PROTO_FQN: &'static str = "tensorflow.NodeExecStats";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct KernelDef {
+    /// Field 1: `op`
+    pub op: ::buffa::alloc::string::String,
+    /// Field 2: `device_type`
+    pub device_type: ::buffa::alloc::string::String,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for KernelDef {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("KernelDef")
+            .field("op", &self.op)
+            .field("device_type", &self.device_type)
+            .finish()
+    }
+}
+impl KernelDef {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.KernelDef";
+}
+::buffa::impl_default_instance!(KernelDef);
+impl ::buffa::MessageName for KernelDef {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "KernelDef";
+    const FULL_NAME: &'static str = "tensorflow.KernelDef";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.KernelDef";
+}
+impl ::buffa::Message for KernelDef {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if !self.op.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.op) as u64;
+        }
+        if !self.device_type.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.device_type) as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        _cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if !self.op.is_empty() {
+            ::buffa::types::put_string_field(1u32, &self.op, buf);
+        }
+        if !self.device_type.is_empty() {
+            ::buffa::types::put_string_field(2u32, &self.device_type, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.op, buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.device_type, buf)?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.op.clear();
+        self.device_type.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for KernelDef {
+    const PROTO_FQN: &'static str = "tensorflow.KernelDef";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct KernelList {
+    /// Field 1: `kernel`
+    pub kernel: ::buffa::alloc::vec::Vec<KernelDef>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for KernelList {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("KernelList").field("kernel", &self.kernel).finish()
+    }
+}
+impl KernelList {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.KernelList";
+}
+::buffa::impl_default_instance!(KernelList);
+impl ::buffa::MessageName for KernelList {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "KernelList";
+    const FULL_NAME: &'static str = "tensorflow.KernelList";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.KernelList";
+}
+impl ::buffa::Message for KernelList {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        for v in &self.kernel {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        for v in &self.kernel {
+            ::buffa::types::put_len_delimited_header(
+                1u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.kernel.push(elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.kernel.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for KernelList {
+    const PROTO_FQN: &'static str = "tensorflow.KernelList";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct ApiDef {
+    /// Field 1: `graph_op_name`
+    pub graph_op_name: ::buffa::alloc::string::String,
+    /// Field 2: `visibility`
+    pub visibility: i32,
+    /// Field 3: `endpoint`
+    pub endpoint: ::buffa::alloc::vec::Vec<api_def::Endpoint>,
+    /// Field 4: `in_arg`
+    pub in_arg: ::buffa::alloc::vec::Vec<api_def::Arg>,
+    /// Field 5: `out_arg`
+    pub out_arg: ::buffa::alloc::vec::Vec<api_def::Arg>,
+    /// Field 6: `attr`
+    pub attr: ::buffa::alloc::vec::Vec<api_def::Attr>,
+    /// Field 7: `summary`
+    pub summary: ::buffa::alloc::string::String,
+    /// Field 8: `description`
+    pub description: ::buffa::alloc::string::String,
+    /// Field 9: `description_prefix`
+    pub description_prefix: ::buffa::alloc::string::String,
+    /// Field 10: `description_suffix`
+    pub description_suffix: ::buffa::alloc::string::String,
+    /// Field 11: `arg_order`
+    pub arg_order: ::buffa::alloc::vec::Vec<::buffa::alloc::string::String>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for ApiDef {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("ApiDef")
+            .field("graph_op_name", &self.graph_op_name)
+            .field("visibility", &self.visibility)
+            .field("endpoint", &self.endpoint)
+            .field("in_arg", &self.in_arg)
+            .field("out_arg", &self.out_arg)
+            .field("attr", &self.attr)
+            .field("summary", &self.summary)
+            .field("description", &self.description)
+            .field("description_prefix", &self.description_prefix)
+            .field("description_suffix", &self.description_suffix)
+            .field("arg_order", &self.arg_order)
+            .finish()
+    }
+}
+impl ApiDef {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDef";
+}
+::buffa::impl_default_instance!(ApiDef);
+impl ::buffa::MessageName for ApiDef {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "ApiDef";
+    const FULL_NAME: &'static str = "tensorflow.ApiDef";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDef";
+}
+impl ::buffa::Message for ApiDef {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if !self.graph_op_name.is_empty() {
+            size
+                += 1u64 + ::buffa::types::string_encoded_len(&self.graph_op_name) as u64;
+        }
+        if self.visibility != 0i32 {
+            size += 1u64 + ::buffa::types::int32_encoded_len(self.visibility) as u64;
+        }
+        for v in &self.endpoint {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        for v in &self.in_arg {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        for v in &self.out_arg {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        for v in &self.attr {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        if !self.summary.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.summary) as u64;
+        }
+        if !self.description.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.description) as u64;
+        }
+        if !self.description_prefix.is_empty() {
+            size
+                += 1u64
+                    + ::buffa::types::string_encoded_len(&self.description_prefix)
+                        as u64;
+        }
+        if !self.description_suffix.is_empty() {
+            size
+                += 1u64
+                    + ::buffa::types::string_encoded_len(&self.description_suffix)
+                        as u64;
+        }
+        for v in &self.arg_order {
+            size += 1u64 + ::buffa::types::string_encoded_len(v) as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if !self.graph_op_name.is_empty() {
+            ::buffa::types::put_string_field(1u32, &self.graph_op_name, buf);
+        }
+        if self.visibility != 0i32 {
+            ::buffa::types::put_int32_field(2u32, self.visibility, buf);
+        }
+        for v in &self.endpoint {
+            ::buffa::types::put_len_delimited_header(
+                3u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        for v in &self.in_arg {
+            ::buffa::types::put_len_delimited_header(
+                4u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        for v in &self.out_arg {
+            ::buffa::types::put_len_delimited_header(
+                5u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        for v in &self.attr {
+            ::buffa::types::put_len_delimited_header(
+                6u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        if !self.summary.is_empty() {
+            ::buffa::types::put_string_field(7u32, &self.summary, buf);
+        }
+        if !self.description.is_empty() {
+            ::buffa::types::put_string_field(8u32, &self.description, buf);
+        }
+        if !self.description_prefix.is_empty() {
+            ::buffa::types::put_string_field(9u32, &self.description_prefix, buf);
+        }
+        if !self.description_suffix.is_empty() {
+            ::buffa::types::put_string_field(10u32, &self.description_suffix, buf);
+        }
+        for v in &self.arg_order {
+            ::buffa::types::put_string_field(11u32, v, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.graph_op_name, buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.visibility = ::buffa::types::decode_int32(buf)?;
+            }
+            3u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.endpoint.push(elem);
+            }
+            4u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.in_arg.push(elem);
+            }
+            5u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.out_arg.push(elem);
+            }
+            6u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.attr.push(elem);
+            }
+            7u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.summary, buf)?;
+            }
+            8u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.description, buf)?;
+            }
+            9u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.description_prefix, buf)?;
+            }
+            10u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.description_suffix, buf)?;
+            }
+            11u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let __elem = ::buffa::types::decode_string(buf)?;
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&__elem),
+                )?;
+                self.arg_order.push(__elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.graph_op_name.clear();
+        self.visibility = 0i32;
+        self.endpoint.clear();
+        self.in_arg.clear();
+        self.out_arg.clear();
+        self.attr.clear();
+        self.summary.clear();
+        self.description.clear();
+        self.description_prefix.clear();
+        self.description_suffix.clear();
+        self.arg_order.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for ApiDef {
+    const PROTO_FQN: &'static str = "tensorflow.ApiDef";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+pub mod api_def {
+    #[allow(unused_imports)]
+    use super::*;
+    #[derive(Clone, PartialEq, Default)]
+    pub struct Endpoint {
+        /// Field 1: `name`
+        pub name: ::buffa::alloc::string::String,
+        #[doc(hidden)]
+        pub __buffa_unknown_fields: ::buffa::UnknownFields,
+    }
+    impl ::core::fmt::Debug for Endpoint {
+        fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+            f.debug_struct("Endpoint").field("name", &self.name).finish()
+        }
+    }
+    impl Endpoint {
+        /// Protobuf type URL for this message, for use with `Any::pack` and
+        /// `Any::unpack_if`.
+        ///
+        /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+        pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDef.Endpoint";
+    }
+    ::buffa::impl_default_instance!(Endpoint);
+    impl ::buffa::MessageName for Endpoint {
+        const PACKAGE: &'static str = "tensorflow";
+        const NAME: &'static str = "ApiDef.Endpoint";
+        const FULL_NAME: &'static str = "tensorflow.ApiDef.Endpoint";
+        const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDef.Endpoint";
+    }
+    impl ::buffa::Message for Endpoint {
+        /// Returns the total encoded size in bytes.
+        ///
+        /// Accumulates in `u64` (which cannot overflow for in-memory
+        /// data) and saturates to `u32` at return, so a message whose
+        /// encoded size exceeds the 2 GiB protobuf limit yields a value
+        /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+        /// points reject, never a silently wrapped size.
+        #[allow(clippy::let_and_return)]
+        fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            let mut size = 0u64;
+            if !self.name.is_empty() {
+                size += 1u64 + ::buffa::types::string_encoded_len(&self.name) as u64;
+            }
+            size += self.__buffa_unknown_fields.encoded_len() as u64;
+            ::buffa::saturate_size(size)
+        }
+        fn write_to(
+            &self,
+            _cache: &mut ::buffa::SizeCache,
+            buf: &mut impl ::buffa::EncodeSink,
+        ) {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            if !self.name.is_empty() {
+                ::buffa::types::put_string_field(1u32, &self.name, buf);
+            }
+            self.__buffa_unknown_fields.write_to(buf);
+        }
+        fn merge_field(
+            &mut self,
+            tag: ::buffa::encoding::Tag,
+            buf: &mut impl ::buffa::bytes::Buf,
+            ctx: ::buffa::DecodeContext<'_>,
+        ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+            #[allow(unused_imports)]
+            use ::buffa::bytes::Buf as _;
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            match tag.field_number() {
+                1u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.name, buf)?;
+                }
+                _ => {
+                    self.__buffa_unknown_fields
+                        .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+                }
+            }
+            ::core::result::Result::Ok(())
+        }
+        fn clear(&mut self) {
+            self.name.clear();
+            self.__buffa_unknown_fields.clear();
+        }
+    }
+    impl ::buffa::ExtensionSet for Endpoint {
+        const PROTO_FQN: &'static str = "tensorflow.ApiDef.Endpoint";
+        fn unknown_fields(&self) -> &::buffa::UnknownFields {
+            &self.__buffa_unknown_fields
+        }
+        fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+            &mut self.__buffa_unknown_fields
+        }
+    }
+    #[derive(Clone, PartialEq, Default)]
+    pub struct Arg {
+        /// Field 1: `name`
+        pub name: ::buffa::alloc::string::String,
+        /// Field 2: `rename_to`
+        pub rename_to: ::buffa::alloc::string::String,
+        /// Field 3: `description`
+        pub description: ::buffa::alloc::string::String,
+        #[doc(hidden)]
+        pub __buffa_unknown_fields: ::buffa::UnknownFields,
+    }
+    impl ::core::fmt::Debug for Arg {
+        fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+            f.debug_struct("Arg")
+                .field("name", &self.name)
+                .field("rename_to", &self.rename_to)
+                .field("description", &self.description)
+                .finish()
+        }
+    }
+    impl Arg {
+        /// Protobuf type URL for this message, for use with `Any::pack` and
+        /// `Any::unpack_if`.
+        ///
+        /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+        pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDef.Arg";
+    }
+    ::buffa::impl_default_instance!(Arg);
+    impl ::buffa::MessageName for Arg {
+        const PACKAGE: &'static str = "tensorflow";
+        const NAME: &'static str = "ApiDef.Arg";
+        const FULL_NAME: &'static str = "tensorflow.ApiDef.Arg";
+        const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDef.Arg";
+    }
+    impl ::buffa::Message for Arg {
+        /// Returns the total encoded size in bytes.
+        ///
+        /// Accumulates in `u64` (which cannot overflow for in-memory
+        /// data) and saturates to `u32` at return, so a message whose
+        /// encoded size exceeds the 2 GiB protobuf limit yields a value
+        /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+        /// points reject, never a silently wrapped size.
+        #[allow(clippy::let_and_return)]
+        fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            let mut size = 0u64;
+            if !self.name.is_empty() {
+                size += 1u64 + ::buffa::types::string_encoded_len(&self.name) as u64;
+            }
+            if !self.rename_to.is_empty() {
+                size
+                    += 1u64 + ::buffa::types::string_encoded_len(&self.rename_to) as u64;
+            }
+            if !self.description.is_empty() {
+                size
+                    += 1u64
+                        + ::buffa::types::string_encoded_len(&self.description) as u64;
+            }
+            size += self.__buffa_unknown_fields.encoded_len() as u64;
+            ::buffa::saturate_size(size)
+        }
+        fn write_to(
+            &self,
+            _cache: &mut ::buffa::SizeCache,
+            buf: &mut impl ::buffa::EncodeSink,
+        ) {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            if !self.name.is_empty() {
+                ::buffa::types::put_string_field(1u32, &self.name, buf);
+            }
+            if !self.rename_to.is_empty() {
+                ::buffa::types::put_string_field(2u32, &self.rename_to, buf);
+            }
+            if !self.description.is_empty() {
+                ::buffa::types::put_string_field(3u32, &self.description, buf);
+            }
+            self.__buffa_unknown_fields.write_to(buf);
+        }
+        fn merge_field(
+            &mut self,
+            tag: ::buffa::encoding::Tag,
+            buf: &mut impl ::buffa::bytes::Buf,
+            ctx: ::buffa::DecodeContext<'_>,
+        ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+            #[allow(unused_imports)]
+            use ::buffa::bytes::Buf as _;
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            match tag.field_number() {
+                1u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.name, buf)?;
+                }
+                2u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.rename_to, buf)?;
+                }
+                3u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.description, buf)?;
+                }
+                _ => {
+                    self.__buffa_unknown_fields
+                        .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+                }
+            }
+            ::core::result::Result::Ok(())
+        }
+        fn clear(&mut self) {
+            self.name.clear();
+            self.rename_to.clear();
+            self.description.clear();
+            self.__buffa_unknown_fields.clear();
+        }
+    }
+    impl ::buffa::ExtensionSet for Arg {
+        const PROTO_FQN: &'static str = "tensorflow.ApiDef.Arg";
+        fn unknown_fields(&self) -> &::buffa::UnknownFields {
+            &self.__buffa_unknown_fields
+        }
+        fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+            &mut self.__buffa_unknown_fields
+        }
+    }
+    #[derive(Clone, PartialEq, Default)]
+    pub struct Attr {
+        /// Field 1: `name`
+        pub name: ::buffa::alloc::string::String,
+        /// Field 2: `rename_to`
+        pub rename_to: ::buffa::alloc::string::String,
+        /// Field 3: `default_value`
+        pub default_value: ::buffa::MessageField<
+            super::AttrValue,
+            ::buffa::Inline<super::AttrValue>,
+        >,
+        /// Field 4: `description`
+        pub description: ::buffa::alloc::string::String,
+        #[doc(hidden)]
+        pub __buffa_unknown_fields: ::buffa::UnknownFields,
+    }
+    impl ::core::fmt::Debug for Attr {
+        fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+            f.debug_struct("Attr")
+                .field("name", &self.name)
+                .field("rename_to", &self.rename_to)
+                .field("default_value", &self.default_value)
+                .field("description", &self.description)
+                .finish()
+        }
+    }
+    impl Attr {
+        /// Protobuf type URL for this message, for use with `Any::pack` and
+        /// `Any::unpack_if`.
+        ///
+        /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+        pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDef.Attr";
+    }
+    ::buffa::impl_default_instance!(Attr);
+    impl ::buffa::MessageName for Attr {
+        const PACKAGE: &'static str = "tensorflow";
+        const NAME: &'static str = "ApiDef.Attr";
+        const FULL_NAME: &'static str = "tensorflow.ApiDef.Attr";
+        const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDef.Attr";
+    }
+    impl ::buffa::Message for Attr {
+        /// Returns the total encoded size in bytes.
+        ///
+        /// Accumulates in `u64` (which cannot overflow for in-memory
+        /// data) and saturates to `u32` at return, so a message whose
+        /// encoded size exceeds the 2 GiB protobuf limit yields a value
+        /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+        /// points reject, never a silently wrapped size.
+        #[allow(clippy::let_and_return)]
+        fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            let mut size = 0u64;
+            if !self.name.is_empty() {
+                size += 1u64 + ::buffa::types::string_encoded_len(&self.name) as u64;
+            }
+            if !self.rename_to.is_empty() {
+                size
+                    += 1u64 + ::buffa::types::string_encoded_len(&self.rename_to) as u64;
+            }
+            if self.default_value.is_set() {
+                let __slot = __cache.reserve();
+                let inner_size = self.default_value.compute_size(__cache);
+                __cache.set(__slot, inner_size);
+                size
+                    += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                        + inner_size as u64;
+            }
+            if !self.description.is_empty() {
+                size
+                    += 1u64
+                        + ::buffa::types::string_encoded_len(&self.description) as u64;
+            }
+            size += self.__buffa_unknown_fields.encoded_len() as u64;
+            ::buffa::saturate_size(size)
+        }
+        fn write_to(
+            &self,
+            __cache: &mut ::buffa::SizeCache,
+            buf: &mut impl ::buffa::EncodeSink,
+        ) {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            if !self.name.is_empty() {
+                ::buffa::types::put_string_field(1u32, &self.name, buf);
+            }
+            if !self.rename_to.is_empty() {
+                ::buffa::types::put_string_field(2u32, &self.rename_to, buf);
+            }
+            if self.default_value.is_set() {
+                ::buffa::types::put_len_delimited_header(
+                    3u32,
+                    u64::from(__cache.consume_next()),
+                    buf,
+                );
+                self.default_value.write_to(__cache, buf);
+            }
+            if !self.description.is_empty() {
+                ::buffa::types::put_string_field(4u32, &self.description, buf);
+            }
+            self.__buffa_unknown_fields.write_to(buf);
+        }
+        fn merge_field(
+            &mut self,
+            tag: ::buffa::encoding::Tag,
+            buf: &mut impl ::buffa::bytes::Buf,
+            ctx: ::buffa::DecodeContext<'_>,
+        ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+            #[allow(unused_imports)]
+            use ::buffa::bytes::Buf as _;
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            match tag.field_number() {
+                1u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.name, buf)?;
+                }
+                2u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.rename_to, buf)?;
+                }
+                3u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::Message::merge_length_delimited(
+                        self.default_value.get_or_insert_default(),
+                        buf,
+                        ctx,
+                    )?;
+                }
+                4u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.description, buf)?;
+                }
+                _ => {
+                    self.__buffa_unknown_fields
+                        .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+                }
+            }
+            ::core::result::Result::Ok(())
+        }
+        fn clear(&mut self) {
+            self.name.clear();
+            self.rename_to.clear();
+            self.default_value = ::buffa::MessageField::none();
+            self.description.clear();
+            self.__buffa_unknown_fields.clear();
+        }
+    }
+    impl ::buffa::ExtensionSet for Attr {
+        const PROTO_FQN: &'static str = "tensorflow.ApiDef.Attr";
+        fn unknown_fields(&self) -> &::buffa::UnknownFields {
+            &self.__buffa_unknown_fields
+        }
+        fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+            &mut self.__buffa_unknown_fields
+        }
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct ApiDefs {
+    /// Field 1: `op`
+    pub op: ::buffa::alloc::vec::Vec<ApiDef>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for ApiDefs {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("ApiDefs").field("op", &self.op).finish()
+    }
+}
+impl ApiDefs {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDefs";
+}
+::buffa::impl_default_instance!(ApiDefs);
+impl ::buffa::MessageName for ApiDefs {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "ApiDefs";
+    const FULL_NAME: &'static str = "tensorflow.ApiDefs";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ApiDefs";
+}
+impl ::buffa::Message for ApiDefs {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        for v in &self.op {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        for v in &self.op {
+            ::buffa::types::put_len_delimited_header(
+                1u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.op.push(elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.op.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for ApiDefs {
+    const PROTO_FQN: &'static str = "tensorflow.ApiDefs";
     fn unknown_fields(&self) -> &::buffa::UnknownFields {
         &self.__buffa_unknown_fields
     }

@@ -1,15 +1,17 @@
 //! Turning protobuf's text format into the binary one. An unknown name is an error.
 
+mod print;
 mod schema;
 
 use buffa::text::{ParseError, ScalarKind, Token, TokenKind, Tokenizer, unescape};
 use buffa::{UnknownField, UnknownFieldData as Wire};
+pub use print::from_binary;
 use schema::{Field, SCHEMA};
 
 const ANY: &str = "google.protobuf.Any";
 
 /// Encodes `text`, which describes one of TensorFlow's messages, such as `GraphDef`.
-pub(crate) fn to_binary(text: &str, message: &str) -> Result<Vec<u8>, String> {
+pub fn to_binary(text: &str, message: &str) -> Result<Vec<u8>, String> {
     // The tokenizer limits nesting, and so the depth of our recursion.
     Reader(Tokenizer::new(text.trim_start_matches('\u{feff}'))).message(message)
 }

@@ -1,4 +1,4 @@
-//! The names and numbers of every field that a `SavedModel` can hold.
+//! The names and numbers of every field that a `SavedModel` or `ApiDefs` can hold.
 //!
 //! The generated messages have only the fields that the runtime reads, so they cannot tell a
 //! misspelt name from one that they leave out. `scripts/record_text_fields.py` records the table.

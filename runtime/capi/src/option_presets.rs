@@ -1,0 +1,44 @@
+//! The ready-made session and run options of c_api_experimental.h.
+
+use std::ffi::{c_uchar, c_uint};
+use std::ptr;
+
+use runnel::internal::proto::{
+    ConfigProto, GpuOptions, GraphOptions, OptimizerOptions, RunOptions,
+};
+
+use crate::boundary::guard;
+use crate::messages::new_buffer;
+use crate::{TF_Buffer, TF_SessionOptions};
+
+const JIT_OFF: i32 = -1;
+const JIT_ON: i32 = 1;
+const FULL_TRACE: i32 = 3;
+
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_CreateConfig(
+    xla: c_uchar,
+    gpu_growth: c_uchar,
+    cpus: c_uint,
+) -> *mut TF_Buffer {
+    let global_jit_level = if xla == 0 { JIT_OFF } else { JIT_ON };
+    let optimizer_options = OptimizerOptions { global_jit_level, ..Default::default() }.into();
+    let config = ConfigProto {
+        device_count: [("CPU".into(), cpus.cast_signed())].into(),
+        inter_op_parallelism_threads: 1,
+        gpu_options: GpuOptions { allow_growth: gpu_growth != 0, ..Default::default() }.into(),
+        graph_options: GraphOptions { optimizer_options, ..Default::default() }.into(),
+        ..Default::default()
+    };
+    guard(None, ptr::null_mut(), || new_buffer(&config))
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_CreateRunOptions(full_trace: c_uchar) -> *mut TF_Buffer {
+    let trace_level = if full_trace == 0 { 0 } else { FULL_TRACE };
+    guard(None, ptr::null_mut(), || new_buffer(&RunOptions { trace_level, ..Default::default() }))
+}
+
+/// XLA only changes how fast TensorFlow computes a result, and this library has none to turn on.
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_EnableXLACompilation(_: *mut TF_SessionOptions, _: c_uchar) {}

@@ -1,0 +1,72 @@
+//! The definitions of ops, and their kernels.
+
+use std::ffi::c_char;
+use std::ptr;
+
+use runnel::Result;
+use runnel::internal::core::{CPU, Op};
+use runnel::internal::proto::{KernelDef, KernelList, OpList};
+use runnel::internal::{exec, registry};
+
+use crate::boundary::{guard, text_argument};
+use crate::graph::with_graph;
+use crate::messages::{fill_buffer, new_buffer};
+use crate::{TF_Buffer, TF_Graph, TF_Status};
+
+fn sorted_ops() -> Result<Vec<&'static Op>> {
+    let mut ops: Vec<_> = registry()?.ops().collect();
+    ops.sort_unstable_by_key(|op| op.name());
+    Ok(ops)
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn TF_GetAllOpList() -> *mut TF_Buffer {
+    guard(None, ptr::null_mut(), || {
+        let registry = registry()?;
+        let defs = sorted_ops()?.into_iter().map(|op| registry.schema(op.name())?.to_proto());
+        new_buffer(&OpList { op: defs.collect::<Result<_>>()?, ..Default::default() })
+    })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GraphGetOpDef(
+    graph: *mut TF_Graph,
+    name: *const c_char,
+    output: *mut TF_Buffer,
+    status: *mut TF_Status,
+) {
+    // SAFETY: the caller vouches for non-null pointers.
+    unsafe {
+        with_graph(graph, status, (), |graph| {
+            let name = text_argument(name, "op_name")?;
+            match graph.read().library.get(name) {
+                Some(function) => fill_buffer(output, &*function.def.signature),
+                None => fill_buffer(output, &registry()?.schema(name)?.to_proto()?),
+            }
+        });
+    }
+}
+
+/// One entry for each chosen op that can run, since a kernel takes all the types of its op.
+fn kernels(is_chosen: impl Fn(&str) -> bool) -> Result<*mut TF_Buffer> {
+    let ops = sorted_ops()?.into_iter().filter(|op| is_chosen(op.name()) && exec::can_run(op));
+    let kernel =
+        |op: &Op| KernelDef { op: op.name().into(), device_type: CPU.into(), ..Default::default() };
+    new_buffer(&KernelList { kernel: ops.map(kernel).collect(), ..Default::default() })
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GetAllRegisteredKernels(status: *mut TF_Status) -> *mut TF_Buffer {
+    // SAFETY: the caller vouches for a non-null pointer.
+    guard(unsafe { status.as_mut() }, ptr::null_mut(), || kernels(|_| true))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_GetRegisteredKernelsForOp(
+    name: *const c_char,
+    status: *mut TF_Status,
+) -> *mut TF_Buffer {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (name, status) = unsafe { (text_argument(name, "name"), status.as_mut()) };
+    guard(status, ptr::null_mut(), || name.and_then(|name| kernels(|op| op == name)))
+}

@@ -1,0 +1,62 @@
+/* The parts of TensorFlow's experimental C API that Runnel has. c_api.h states the general
+ * rules. */
+#ifndef RUNNEL_TENSORFLOW_C_C_API_EXPERIMENTAL_H_
+#define RUNNEL_TENSORFLOW_C_C_API_EXPERIMENTAL_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "tensorflow/c/c_api.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Options ---- */
+
+/* A serialized ConfigProto for TF_SetConfig, and RunOptions. The caller deletes each buffer. */
+TF_CAPI_EXPORT TF_Buffer* TF_CreateConfig(
+    unsigned char enable_xla, unsigned char gpu_memory_allow_growth, unsigned int num_cpu_devices);
+TF_CAPI_EXPORT TF_Buffer* TF_CreateRunOptions(unsigned char enable_full_trace);
+
+/* Has no effect: there is no XLA, and results do not depend on it. */
+TF_CAPI_EXPORT void TF_EnableXLACompilation(TF_SessionOptions* options, unsigned char enable);
+
+/* ---- Debugging ---- */
+
+/* The GraphDef or FunctionDef in text format, and its length without the NUL. Give it to free(). */
+TF_CAPI_EXPORT const char* TF_GraphDebugString(TF_Graph* graph, size_t* len);
+TF_CAPI_EXPORT char* TF_FunctionDebugString(TF_Function* function, size_t* len);
+
+/* ---- Reading a checkpoint ---- */
+
+typedef struct TF_CheckpointReader TF_CheckpointReader;
+
+/* `prefix` is the index file's path without ".index". NULL on failure. */
+TF_CAPI_EXPORT TF_CheckpointReader* TF_NewCheckpointReader(const char* prefix, TF_Status* status);
+TF_CAPI_EXPORT void TF_DeleteCheckpointReader(TF_CheckpointReader* reader);
+
+/* The number of tensors, and their names in order, which the reader owns. NULL for a bad index. */
+TF_CAPI_EXPORT int TF_CheckpointReaderSize(TF_CheckpointReader* reader);
+TF_CAPI_EXPORT const char* TF_CheckpointReaderGetVariable(TF_CheckpointReader* reader, int index);
+
+/* For an unknown name these give 0, 0 and -1. */
+TF_CAPI_EXPORT int TF_CheckpointReaderHasTensor(TF_CheckpointReader* reader, const char* name);
+TF_CAPI_EXPORT TF_DataType TF_CheckpointReaderGetVariableDataType(TF_CheckpointReader* reader,
+                                                                  const char* name);
+TF_CAPI_EXPORT int TF_CheckpointReaderGetVariableNumDims(TF_CheckpointReader* reader,
+                                                         const char* name);
+
+/* `num_dims` must be the rank. */
+TF_CAPI_EXPORT void TF_CheckpointReaderGetVariableShape(
+    TF_CheckpointReader* reader, const char* name, int64_t* dims, int num_dims, TF_Status* status);
+
+/* The whole tensor, even if it was saved in slices. The caller deletes it. */
+TF_CAPI_EXPORT TF_Tensor* TF_CheckpointReaderGetTensor(TF_CheckpointReader* reader,
+                                                       const char* name, TF_Status* status);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif /* RUNNEL_TENSORFLOW_C_C_API_EXPERIMENTAL_H_ */
