@@ -1,19 +1,30 @@
-//! The runnel command, a client of any library with TensorFlow's C API. See docs/runnel.md.
+//! The runnel command, a client of any library with TensorFlow's C API. See docs/runnel-command.md.
 
+mod array;
+mod bench;
+mod client;
+mod compare;
+mod generate;
+mod graph;
 mod inspect;
-mod library;
 mod model;
+mod output;
+mod request;
+mod run;
 
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
-use clap::{Parser, Subcommand};
+use anyhow::Result;
+use clap::error::ErrorKind;
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::library::Library;
+use crate::client::Library;
+use crate::compare::{Verdict, worker};
+use crate::output::{print, printable};
 
-/// Look at TensorFlow models through a library with TensorFlow's C API
+/// Inspect, run, time and compare TensorFlow models, through any library with TensorFlow's C API
 #[derive(Parser)]
 #[command(name = "runnel", version)]
 struct Cli {
@@ -21,41 +32,63 @@ struct Cli {
     #[arg(long, global = true, value_name = "FILE")]
     lib: Option<PathBuf>,
 
+    /// Print one JSON document
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(flatten)]
+    worker: worker::Args,
+
     #[command(subcommand)]
     command: Command,
 }
 
 #[derive(Subcommand)]
 enum Command {
-    /// Load a model and count its ops
+    /// Show a model's signatures and ops, and which of those the library cannot run
     Inspect(inspect::Args),
+    /// Call a model once
+    Run(run::Args),
+    /// Time a model's calls, and each of its ops
+    Bench(bench::Args),
+    /// Call a model on this library and on the one given with --lib, and find where they differ
+    Compare(compare::Args),
 }
 
 fn main() -> ExitCode {
-    match run(&Cli::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            // With stderr gone, the exit status is all that can be said.
-            _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
-            ExitCode::FAILURE
-        }
-    }
+    execute(&Cli::parse()).unwrap_or_else(|error| {
+        // With stderr gone, the exit status is all that can be said.
+        _ = writeln!(io::stderr(), "error: {}", printable(&format!("{error:#}")));
+        ExitCode::FAILURE
+    })
 }
 
-fn run(cli: &Cli) -> Result<()> {
-    let library = Library::open(cli.lib.as_deref())?;
-    let report = match &cli.command {
-        Command::Inspect(args) => inspect::run(args, &library)?,
+fn execute(cli: &Cli) -> Result<ExitCode> {
+    let library = || Library::open(cli.lib.as_deref());
+    match &cli.command {
+        Command::Inspect(args) => print(&inspect::run(args, &library()?)?, cli.json)?,
+        Command::Run(args) => print(&run::run(args, &library()?)?, cli.json)?,
+        Command::Bench(args) => print(&bench::run(args, &library()?)?, cli.json)?,
+        Command::Compare(args) => return compare(cli, args),
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn compare(cli: &Cli, args: &compare::Args) -> Result<ExitCode> {
+    if let worker::Args {
+        worker_lib: Some(library),
+        worker_answer: Some(answer),
+        worker_every_node,
+    } = &cli.worker
+    {
+        worker::serve(args, library, *worker_every_node, answer)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let Some(other) = &cli.lib else {
+        let message = "compare needs --lib, with the library to compare this one with";
+        Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit()
     };
-    match writeln!(io::stdout(), "{report}") {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write the report"),
-    }
-}
-
-/// Escapes control characters, so that a name from a model cannot steer the terminal.
-fn printable(text: &str) -> String {
-    let escape =
-        |it: char| if it.is_control() { it.escape_debug().collect() } else { it.to_string() };
-    text.chars().map(escape).collect()
+    let report = compare::run(args, other)?;
+    print(&report, cli.json)?;
+    Ok(if report.verdict == Verdict::Same { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

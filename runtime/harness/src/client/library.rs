@@ -1,10 +1,12 @@
 //! Finding and loading the library, and calling it with a status.
 
+use std::collections::HashSet;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::{self, Path, PathBuf};
-use std::{env, mem};
+use std::{env, mem, slice};
 
 use anyhow::{Context, Result, anyhow, bail};
+use runnel_proto::{Bytes, KernelList, OpDef, OpList};
 
 const FILE_NAMES: [&str; 2] = ["libtensorflow.so", "libtensorflow.so.2"];
 
@@ -17,6 +19,24 @@ pub struct Buffer {
     pub length: usize,
     pub deallocator: Option<unsafe extern "C" fn(*mut c_void, usize)>,
 }
+
+impl Buffer {
+    /// Valid for as long as `bytes` are.
+    pub fn borrowing(bytes: &[u8]) -> Self {
+        Self { data: bytes.as_ptr(), length: bytes.len(), deallocator: None }
+    }
+}
+
+/// `TF_Output`
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Output {
+    pub operation: Handle,
+    pub index: c_int,
+}
+
+/// `TF_TString`, which only the library looks into.
+pub type TString = [u64; 3];
 
 macro_rules! functions {
     ($($name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
@@ -45,8 +65,10 @@ functions! {
     TF_DeleteBuffer(Handle);
     TF_NewGraph() -> Handle;
     TF_DeleteGraph(Handle);
-    TF_GraphNextOperation(Handle, *mut usize) -> Handle;
-    TF_OperationOpType(Handle) -> *const c_char;
+    TF_GraphOperationByName(Handle, *const c_char) -> Handle;
+    TF_OperationNumOutputs(Handle) -> c_int;
+    TF_OperationOutputType(Output) -> c_int;
+    TF_ImportGraphDefOptionsAddInputMapping(Handle, *const c_char, c_int, Output);
     TF_NewImportGraphDefOptions() -> Handle;
     TF_DeleteImportGraphDefOptions(Handle);
     TF_GraphImportGraphDef(Handle, *const Buffer, Handle, Handle);
@@ -55,14 +77,37 @@ functions! {
     TF_LoadSessionFromSavedModel(
         Handle, *const Buffer, *const c_char, *const *const c_char, c_int, Handle, Handle, Handle
     ) -> Handle;
+    TF_SetConfig(Handle, *const u8, usize, Handle);
+    TF_NewSession(Handle, Handle, Handle) -> Handle;
+    TF_SessionRun(
+        Handle, *const Buffer, *const Output, *const Handle, c_int, *const Output, *mut Handle, c_int,
+        *const Handle, c_int, Handle, Handle
+    );
     TF_DeleteSession(Handle, Handle);
+    TF_AllocateTensor(c_int, *const i64, c_int, usize) -> Handle;
+    TF_DeleteTensor(Handle);
+    TF_TensorType(Handle) -> c_int;
+    TF_NumDims(Handle) -> c_int;
+    TF_Dim(Handle, c_int) -> i64;
+    TF_TensorByteSize(Handle) -> usize;
+    TF_TensorData(Handle) -> *mut u8;
+    TF_StringInit(*mut TString);
+    TF_StringCopy(*mut TString, *const u8, usize);
+    TF_StringDealloc(*mut TString);
+    TF_StringGetDataPointer(*const TString) -> *const u8;
+    TF_StringGetSize(*const TString) -> usize;
+    TF_GetAllOpList() -> Handle;
+    TF_GetAllRegisteredKernels(Handle) -> Handle;
 }
 
 impl Library {
     /// Loads the library at `path`, or else the one that was installed with this program.
     pub fn open(path: Option<&Path>) -> Result<Self> {
         // The loader would search the system's folders for a name without a slash.
-        let path = path.map_or_else(find, |path| Ok(path::absolute(path)?))?;
+        let path = match path {
+            Some(path) => path::absolute(path)?,
+            None => find().map_err(|error| anyhow!("{error}; name one with --lib"))?,
+        };
         // SAFETY: loading runs the library's constructors, which is what the user asked for.
         let library = unsafe { libloading::Library::new(&path) };
         let library = library.context("cannot load the library")?;
@@ -76,6 +121,38 @@ impl Library {
     pub fn version(&self) -> String {
         // SAFETY: the function returns a static string.
         unsafe { text((self.TF_Version)()) }
+    }
+
+    /// The definition of each op that the library knows.
+    pub fn op_defs(&self) -> Result<Vec<OpDef>> {
+        // SAFETY: the function returns a buffer that is ours to delete.
+        let bytes = unsafe { self.take_buffer((self.TF_GetAllOpList)()) };
+        Ok(runnel_proto::decode::<OpList>(bytes).context("the library's op list is damaged")?.op)
+    }
+
+    /// The ops for which the library has a kernel.
+    pub fn ops_with_kernels(&self) -> Result<HashSet<String>> {
+        // SAFETY: the function returns a buffer that is ours to delete.
+        let bytes = self.checked(|status| unsafe {
+            self.take_buffer((self.TF_GetAllRegisteredKernels)(status))
+        })?;
+        let list: KernelList =
+            runnel_proto::decode(bytes).context("the library's kernel list is damaged")?;
+        Ok(list.kernel.into_iter().map(|kernel| kernel.op).collect())
+    }
+
+    /// Copies the contents of a `TF_Buffer`, and deletes it.
+    ///
+    /// # Safety
+    /// `buffer` is null, or is from this library and not used again.
+    pub unsafe fn take_buffer(&self, buffer: Handle) -> Bytes {
+        // SAFETY: the caller vouches for the buffer, whose fields describe its bytes.
+        unsafe {
+            let Some(contents) = buffer.cast::<Buffer>().as_ref() else { return Bytes::new() };
+            let bytes = Bytes::copy_from_slice(bytes_at(contents.data, contents.length));
+            (self.TF_DeleteBuffer)(buffer);
+            bytes
+        }
     }
 
     /// Makes a call with a new status, which becomes the error if it is not OK.
@@ -92,13 +169,14 @@ impl Library {
     }
 }
 
-fn find() -> Result<PathBuf> {
+/// The library that was installed with this program.
+pub fn find() -> Result<PathBuf> {
     let program = env::current_exe().context("cannot find this program's folder")?;
     let folders = [program.with_file_name(""), program.with_file_name("../lib")];
     let mut paths = folders.iter().flat_map(|folder| FILE_NAMES.map(|name| folder.join(name)));
     paths.find(|path| path.is_file()).ok_or_else(|| {
         let [beside, lib] = folders.each_ref().map(|folder| folder.display());
-        anyhow!("there is no libtensorflow.so in {beside} or {lib}; name one with --lib")
+        anyhow!("there is no libtensorflow.so in {beside} or {lib}")
     })
 }
 
@@ -128,8 +206,15 @@ impl Drop for Owned {
 }
 
 /// # Safety
+/// `data` is null, or points to `length` bytes that live for `'a`.
+pub unsafe fn bytes_at<'a>(data: *const u8, length: usize) -> &'a [u8] {
+    // SAFETY: the caller vouches for a non-null pointer.
+    if data.is_null() { &[] } else { unsafe { slice::from_raw_parts(data, length) } }
+}
+
+/// # Safety
 /// `pointer` is a live C string.
-pub unsafe fn text(pointer: *const c_char) -> String {
+unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller vouches for the string.
     unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }

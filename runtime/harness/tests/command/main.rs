@@ -1,11 +1,16 @@
-//! The `runnel` command, run as a user would. Counts come from TensorFlow's own protobuf parser.
+//! The `runnel` command, run as a user would.
+
+mod bench;
+mod compare;
+mod files;
+mod inspect;
+mod running;
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::{env, fs};
 
-use runnel_proto::{FunctionDef, GraphDef, Message, NodeDef};
-use serde_json::{Value, json};
+use serde_json::Value;
 use tempfile::TempDir;
 
 const RUNNEL: &str = env!("CARGO_BIN_EXE_runnel");
@@ -20,8 +25,41 @@ fn run(command: &mut Command, arguments: &[&str]) -> Output {
     command.args(arguments).current_dir(cases).output().unwrap()
 }
 
-fn inspect(arguments: &[&str]) -> Output {
-    run(Command::new(RUNNEL).arg("inspect").arg("--lib").arg(library()), arguments)
+fn runnel(arguments: &[&str]) -> Output {
+    run(Command::new(RUNNEL).arg("--lib").arg(library()), arguments)
+}
+
+#[track_caller]
+fn report(arguments: &[&str]) -> Value {
+    serde_json::from_str(&stdout(runnel(&[arguments, &["--json"]].concat()))).unwrap()
+}
+
+/// A folder for one test's files.
+struct Scratch(TempDir);
+
+impl Scratch {
+    fn new() -> Self {
+        Self(TempDir::with_prefix("a folder").unwrap())
+    }
+
+    fn path(&self, name: &str) -> String {
+        self.0.path().join(name).to_str().unwrap().into()
+    }
+
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> String {
+        fs::write(self.path(name), contents).unwrap();
+        self.path(name)
+    }
+
+    /// A graph in text format whose output `out` is its input `x`, of any shape.
+    fn identity(&self, dtype: &str) -> String {
+        let dtype = format!("value {{ type: DT_{dtype} }}");
+        let text = format!(
+            "node {{ name: 'x' op: 'Placeholder' attr {{ key: 'dtype' {dtype} }} }}
+             node {{ name: 'out' op: 'Identity' input: 'x' attr {{ key: 'T' {dtype} }} }}"
+        );
+        self.write("identity.pbtxt", text)
+    }
 }
 
 #[track_caller]
@@ -71,65 +109,4 @@ fn the_library_is_found_beside_the_command_or_in_lib() {
     assert_fails(run(&mut runnel, &arguments), 1, "name one with --lib");
     let arguments = ["--lib", "README.md", "inspect", "models/frozen_mlp.pb"];
     assert_fails(run(&mut Command::new(RUNNEL), &arguments), 1, "cannot load the library");
-}
-
-#[test]
-fn a_graph_def_is_listed_with_its_commonest_op_first() {
-    let report = stdout(inspect(&["models/frozen_mlp.pb"]));
-    let expected = "
-format     GraphDef
-nodes      20
-functions  0
-
-        6  Const
-        4  Identity
-        2  AddV2
-        2  MatMul
-        1  ArgMax
-        1  Placeholder
-        1  PlaceholderWithDefault
-        1  RealDiv
-        1  Relu
-        1  Softmax
-";
-    assert_eq!(report, format!("library    2.22.0+runnel.{}{expected}", env!("CARGO_PKG_VERSION")));
-}
-
-#[test]
-fn a_saved_model_is_counted_with_its_functions() {
-    for model in ["models/keras3_mlp", "models/keras3_mlp/saved_model.pb"] {
-        let report: Value = serde_json::from_str(&stdout(inspect(&[model, "--json"]))).unwrap();
-        let summary = json!([report["format"], report["nodes"], report["functions"]]);
-        assert_eq!(summary, json!(["saved_model", 111, 5]));
-        assert_eq!(json!([report["ops"]["MatMul"], report["ops"]["VarHandleOp"]]), json!([3, 7]));
-    }
-}
-
-#[test]
-fn tags_choose_the_graph() {
-    assert!(stdout(inspect(&["models/keras3_mlp", "--tags", "serve"])).contains("SavedModel"));
-    assert_fails(inspect(&["models/keras3_mlp", "--tags", "serve,gpu"]), 1, r#"["serve", "gpu"]"#);
-    assert_fails(inspect(&["models/frozen_mlp.pb", "--tags", "serve"]), 1, "has no tags");
-}
-
-#[test]
-fn what_is_not_a_model_is_refused() {
-    assert_fails(inspect(&["absent"]), 1, "cannot load absent: No such file");
-    assert_fails(inspect(&["models"]), 1, "has no saved_model.pb");
-    assert_fails(inspect(&["README.md"]), 1, "not a binary GraphDef");
-    assert_fails(inspect(&["errors/garbage"]), 1, "not a valid SavedModel");
-    assert_fails(inspect(&[]), 2, "MODEL");
-}
-
-#[test]
-fn names_from_a_model_stay_text() {
-    let mut function = FunctionDef::default();
-    function.signature.get_or_insert_default().name = "f".into();
-    function.node_def.push(NodeDef { op: "\x1b[2J\nOp".into(), ..NodeDef::default() });
-    let mut graph = GraphDef::default();
-    graph.library.get_or_insert_default().function.push(function);
-    let file = tempfile::NamedTempFile::new().unwrap();
-    fs::write(&file, graph.encode_to_vec()).unwrap();
-    let report = stdout(inspect(&[file.path().to_str().unwrap()]));
-    assert!(report.ends_with("1  \\u{1b}[2J\\nOp\n"), "{report}");
 }
