@@ -10,6 +10,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use crate::error::failure;
+use crate::files::remove_if_present;
 use crate::{console, interrupt};
 
 /// Keyed by real paths, so that a link stays a link and two names for a file share one edit.
@@ -96,8 +97,7 @@ impl Edits {
             fs::rename(staged(path), path).with_context(|| cannot("write", path))?;
         }
         let mut removed = self.0.iter().filter(|(_, edit)| edit.after.is_none());
-        removed
-            .try_for_each(|(path, _)| fs::remove_file(path).with_context(|| cannot("remove", path)))
+        removed.try_for_each(|(path, _)| remove_if_present(path))
     }
 
     /// Puts every file back as it was, however far [`Edits::apply`] came.

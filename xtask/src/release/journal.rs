@@ -1,6 +1,6 @@
 //! The record of the last release, from which a later run undoes or finishes it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
@@ -56,11 +56,24 @@ impl Journal {
     pub(super) fn begin(plan: Plan, request: &Request, repository: &Repository) -> Result<Journal> {
         let Plan { version, names, base, edits, .. } = plan;
         let root = repository.root.to_owned();
-        let staged = repository.without_ignored(edits.paths().map(|it| shown(it, &root)).collect());
+        let staged = to_stage(&edits, repository);
         let (request, version, progress) = (request.name(), version.to_string(), Progress::Editing);
         let mut journal = Journal { request, version, names, edits, staged, progress, base, root };
         journal.advance(Progress::Editing, repository)?;
         Ok(journal)
+    }
+
+    /// Makes one more edit, after recording how to undo it.
+    pub(super) fn also_write(
+        &mut self,
+        path: &Path,
+        contents: Vec<u8>,
+        repository: &Repository,
+    ) -> Result<()> {
+        self.edits.write(path, contents)?;
+        self.staged = to_stage(&self.edits, repository);
+        self.advance(Progress::Editing, repository)?;
+        self.edits.apply()
     }
 
     pub(super) fn load(repository: &Repository) -> Result<Option<Journal>> {
@@ -177,4 +190,8 @@ impl Journal {
         }
         remove_if_present(&repository.state(FILE))
     }
+}
+
+fn to_stage(edits: &Edits, repository: &Repository) -> Vec<String> {
+    repository.without_ignored(edits.paths().map(|path| shown(path, repository.root)).collect())
 }

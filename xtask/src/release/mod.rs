@@ -165,20 +165,22 @@ fn check(
 
 /// Edits the files, builds the archive and commits, or else leaves the tree as it was.
 fn commit(
-    mut plan: Plan,
+    plan: Plan,
     request: &Request,
     project: &Project,
     repository: &Repository,
 ) -> Result<Journal> {
-    if plan.checks_abi
-        && let Some((path, contents)) = abi::baseline_update(project, &plan.version)?
-    {
-        plan.edits.write(&project.root.join(path), contents)?;
-    }
+    let baseline_version = plan.checks_abi.then(|| plan.version.clone());
     let builds_archive = plan.builds_archive;
     let mut journal = Journal::begin(plan, request, repository)?;
     let mut attempt = || {
         journal.edits.apply()?;
+        // Only now, since a library's SONAME may follow its version.
+        if let Some(version) = &baseline_version
+            && let Some((path, contents)) = abi::baseline_update(project, version)?
+        {
+            journal.also_write(&project.root.join(path), contents, repository)?;
+        }
         if builds_archive {
             for path in dist::build(project, &Variables::resolve(project)?)? {
                 console::result(format_args!("built {}", path.display()));

@@ -131,3 +131,14 @@ fn swapped_enum_values_stop_a_patch_release() {
     let words = ["TINY_FAST", "TINY_SAFE", "from 2 to 3", "from 3 to 2", "major"];
     check_refused(&repo, "patch --execute", 1, &words);
 }
+
+#[test]
+fn the_baseline_has_the_soname_of_the_new_version() {
+    let repo = library(CONFIG);
+    let link = r#"println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libtiny.so.{}", env!("CARGO_PKG_VERSION_MAJOR"))"#;
+    repo.write("build.rs", format!("fn main() {{ {link} }}\n"));
+    add_note(&repo, "Ada", "1.breaking", "Has a SONAME.");
+    release(&repo, "major --execute").success();
+    assert_mentions(&repo.read("ci/abi.json"), &["libtiny.so.2"]);
+    assert_eq!(repo.tfci(&["abi", "check", "--json"]).json()["verdict"], "compatible");
+}
