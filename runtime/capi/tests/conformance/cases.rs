@@ -17,7 +17,7 @@ type Span = [usize; 2];
 pub struct Case {
     pub name: String,
     pub suite: String,
-    pub tier: u8,
+
     graph: Option<Span>,
     graph_file: Option<PathBuf>,
     pub saved_model: Option<PathBuf>,

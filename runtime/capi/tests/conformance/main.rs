@@ -15,7 +15,7 @@ use crate::client::{Failure, Session};
 fn main() -> ExitCode {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/conformance");
     let cases = cases::load(&root);
-    assert!(cases.iter().any(|case| case.tier == 1), "{} has no cases", root.display());
+    assert!(!cases.is_empty(), "{} has no cases", root.display());
     // Some cases save a checkpoint under a relative name.
     let scratch = tempfile::tempdir().expect("a temporary folder");
     std::env::set_current_dir(&scratch).expect("entering the temporary folder");
@@ -28,8 +28,7 @@ fn main() -> ExitCode {
         spoiled_case_trial(&cases),
     ];
     trials.extend(cases.into_iter().map(|case| {
-        let (name, is_ignored) = (format!("{}::{}", case.suite, case.name), case.tier == 2);
-        Trial::test(name, move || Ok(check(&case)?)).with_ignored_flag(is_ignored)
+        Trial::test(format!("{}::{}", case.suite, case.name), move || Ok(check(&case)?))
     }));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
