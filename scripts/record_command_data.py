@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 DATA = Path("runtime/harness/tests/data")
 
-GRID = np.arange(24).reshape(2, 3, 4) - 5
+GRID: NDArray[np.int64] = np.arange(24).reshape(2, 3, 4) - 5
 
 # Each with the TensorFlow type that holds it.
 ARRAYS: dict[str, tuple[str, NDArray[Any]]] = {
