@@ -1,5 +1,6 @@
 /* What Runnel promises of building a graph, and TensorFlow does not. */
 #include "build.h"
+#include "tensorflow/c/eager/c_api_experimental.h"
 
 static void a_setters_mistake_is_reported_at_the_end(void) {
   TF_Graph* other = TF_NewGraph();
@@ -69,6 +70,8 @@ static void what_cannot_work_says_so(void) {
   EXPECT(!TF_NewServer("", 0, status));
   EXPECT_STATUS(TF_UNIMPLEMENTED, "server");
   TF_ServerStart(NULL, status);
+  EXPECT_STATUS(TF_UNIMPLEMENTED, "server");
+  TFE_ContextSetServerDefWithTimeoutAndRetries(NULL, 0, "", 0, 0, 0, status, true);
   EXPECT_STATUS(TF_UNIMPLEMENTED, "server");
   EXPECT(!TF_GraphImportGraphDefWithResultsNoSerialization(graph, buffer, NULL, status));
   EXPECT_STATUS(TF_UNIMPLEMENTED, "C++");

@@ -14,8 +14,8 @@ const COMMAND: &str = "UPDATE_GENERATED=1 cargo test -p runnel-capi --test from_
 const TENSORFLOW_FUNCTIONS: &str = include_str!("tensorflow_functions.txt");
 
 /// Exported so that programs link, though they can only give `TF_UNIMPLEMENTED` or a blank.
-fn only_refuses(function: &str) -> bool {
-    function.contains("Server") || function.ends_with("NoSerialization")
+fn only_refuses(group: &str, function: &str) -> bool {
+    group == "server" || function.ends_with("NoSerialization")
 }
 
 pub fn check(exports: &BTreeSet<String>) -> Result<(), Failed> {
@@ -59,7 +59,7 @@ fn functions(exports: &BTreeSet<String>) -> String {
         let (group, names) = line.split_once(' ').expect("a group and its functions");
         let (present, absent): (Vec<_>, Vec<_>) =
             names.split(' ').partition(|&it| exports.contains(it));
-        let (refuse, work): (Vec<_>, Vec<_>) = present.into_iter().partition(|it| only_refuses(it));
+        let (refuse, work): (Vec<_>, Vec<_>) = present.into_iter().partition(|it| only_refuses(group, it));
         // The longest list follows from the others.
         let mut lists = [("Work", &work), ("Only refuse", &refuse), ("Absent", &absent)];
         lists.sort_by_key(|(_, names)| names.len());

@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "tensorflow/c/c_api.h"
+#include "tensorflow/c/eager/c_api.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -54,6 +55,19 @@ TF_CAPI_EXPORT void TF_CheckpointReaderGetVariableShape(
 /* The whole tensor, even if it was saved in slices. The caller deletes it. */
 TF_CAPI_EXPORT TF_Tensor* TF_CheckpointReaderGetTensor(TF_CheckpointReader* reader,
                                                        const char* name, TF_Status* status);
+
+/* ---- Clusters ---- */
+
+/* These give TF_UNIMPLEMENTED. */
+TF_CAPI_EXPORT void TFE_AbortCollectiveOps(TFE_Context* ctx, TF_Status* status);
+TF_CAPI_EXPORT void TFE_CollectiveOpsCheckPeerHealth(
+    TFE_Context* ctx, const char* task, int64_t timeout_in_ms, TF_Status* status);
+TF_CAPI_EXPORT void TFE_EnableCollectiveOps(
+    TFE_Context* ctx, const void* proto, size_t proto_len, TF_Status* status);
+TF_CAPI_EXPORT TF_Buffer* TFE_GetServerDef(const char* text_proto, TF_Status* status);
+
+/* Gives -1: there is no server to take a port. */
+TF_CAPI_EXPORT int TF_PickUnusedPortOrDie(void);
 
 #ifdef __cplusplus
 }
