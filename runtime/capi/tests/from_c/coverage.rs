@@ -59,7 +59,8 @@ fn functions(exports: &BTreeSet<String>) -> String {
         let (group, names) = line.split_once(' ').expect("a group and its functions");
         let (present, absent): (Vec<_>, Vec<_>) =
             names.split(' ').partition(|&it| exports.contains(it));
-        let (refuse, work): (Vec<_>, Vec<_>) = present.into_iter().partition(|it| only_refuses(group, it));
+        let (refuse, work): (Vec<_>, Vec<_>) =
+            present.into_iter().partition(|it| only_refuses(group, it));
         // The longest list follows from the others.
         let mut lists = [("Work", &work), ("Only refuse", &refuse), ("Absent", &absent)];
         lists.sort_by_key(|(_, names)| names.len());
