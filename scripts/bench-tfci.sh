@@ -7,8 +7,8 @@ tfci=$(realpath "$1")
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 root=$PWD
 image=${TFCI_DOCKER_IMAGE:-runnel-build:bookworm}
-# This may run as a step, whose variables are not the inner runs' settings.
-unset "${!TFCI@}" CARGO_TARGET_DIR
+# It runs this checkout's pipeline, so it cannot be a job: tfci refuses that.
+unset CARGO_TARGET_DIR
 scratch=$(mktemp -d)
 trap '(cd "$scratch" && "$tfci" container rm) >/dev/null 2>&1; rm -rf "$scratch"' EXIT
 missed=0
@@ -42,7 +42,7 @@ race() {
 }
 
 cached_ci() { TFCI_DOCKER_ENABLE=1 "$tfci" ci --strict; }
-idle_cargo() { cargo build --locked; }
+idle_cargo() { cargo build --locked --workspace --exclude xtask; }
 cached_ci >/dev/null
 idle_cargo
 if cached_ci 2>&1 | grep -q ': passed in'; then

@@ -12,5 +12,15 @@ jobs:
   pipeline:
     uses: ./.github/workflows/pipeline.yml
     with:
-      jobs: generated archive other-projects bench-tfci bench-notes bench-gemm
+      jobs: generated archive other-projects bench-notes bench-gemm
       presets: linux_x86,nightly
+
+  # It runs the pipeline itself, so it is no job of it.
+  bench-tfci:
+    runs-on: ubuntu-24.04
+    steps:
+      - uses: actions/checkout@v4
+      - run: scripts/bootstrap.sh
+      - run: TFCI=linux_x86,rebuild cargo xtask container up
+      - run: cargo build --release --locked --package xtask
+      - run: scripts/bench-tfci.sh target/release/tfci

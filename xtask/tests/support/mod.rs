@@ -12,7 +12,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 /// The tests may themselves run in a step, or on GitHub.
-const INHERITED: &[&str] = &["TFCI", "TF_", "GITHUB_", "GIT_", "CARGO_TARGET_DIR", "CARGO_PKG_"];
+const INHERITED: &[&str] =
+    &["TFCI", "TF_", "GITHUB_", "GIT_", "CARGO_TARGET_DIR", "CARGO_PKG_", "RUST_BACKTRACE"];
 
 /// Only a guard against a hang; no test passes by being quick.
 const PATIENCE: Duration = Duration::from_secs(120);
