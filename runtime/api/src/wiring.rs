@@ -34,6 +34,7 @@ pub(crate) fn runtime(options: &SessionOptions) -> Result<Runtime> {
     Ok(Runtime {
         devices: (0..cpu_count).map(|ordinal| Arc::new(cpu.numbered(ordinal)) as _).collect(),
         passes: vec![Box::new(Inline::new(registry.clone())), Box::new(Prune(registry.clone()))],
+        specializers: vec![],
         files: Arc::new(LocalFileSystem),
         registry,
         soft_placement: config.allow_soft_placement,

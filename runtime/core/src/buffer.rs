@@ -1,91 +1,15 @@
 //! The memory behind tensors.
 
-use std::alloc::{self, Layout};
 use std::any::Any;
-use std::ptr::NonNull;
-use std::slice;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use crate::block::Block;
+use crate::weights::Weights;
 use crate::{ByteString, DeviceMemory, Error, Handle, Item, ItemKind, Result, error};
-
-/// A cache line, and the widest vector register.
-pub(crate) const ALIGNMENT: usize = 64;
-
-/// What `calloc` guarantees. Asking the allocator for more would make it clear the block by hand,
-/// touching pages that the kernel hands over zeroed, so blocks are aligned here instead.
-const ALLOCATOR_ALIGNMENT: usize = 16;
-
-/// Initialized bytes at an address that is a multiple of [`ALIGNMENT`].
-pub(crate) struct Block {
-    data: NonNull<u8>,
-    len: usize,
-    owner: Owner,
-}
-
-enum Owner {
-    Allocator { base: NonNull<u8>, layout: Layout },
-    Foreign { _guard: Box<dyn Send + Sync> },
-}
-
-// SAFETY: a block owns its bytes, like a `Box<[u8]>`, and a foreign guard is `Send` itself.
-unsafe impl Send for Block {}
-// SAFETY: a shared block gives out only shared access.
-unsafe impl Sync for Block {}
-
-impl Block {
-    fn zeroed(len: usize) -> Option<Self> {
-        let layout =
-            Layout::from_size_align(len.checked_add(ALIGNMENT)?, ALLOCATOR_ALIGNMENT).ok()?;
-        // SAFETY: the layout's size is not zero.
-        let base = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-        // SAFETY: the padding is less than the `ALIGNMENT` spare bytes of the allocation.
-        let data = unsafe { base.add(base.addr().get().wrapping_neg() % ALIGNMENT) };
-        Some(Self { data, len, owner: Owner::Allocator { base, layout } })
-    }
-
-    /// # Safety
-    /// `data` is aligned to [`ALIGNMENT`] and valid for `len` bytes until `guard` is dropped.
-    pub(crate) unsafe fn foreign(
-        data: NonNull<u8>,
-        len: usize,
-        guard: Box<dyn Send + Sync>,
-    ) -> Self {
-        Self { data, len, owner: Owner::Foreign { _guard: guard } }
-    }
-
-    pub(crate) fn address(&self) -> *mut u8 {
-        self.data.as_ptr()
-    }
-
-    #[inline]
-    pub(crate) fn bytes(&self) -> &[u8] {
-        // SAFETY: the block owns `len` initialized bytes.
-        unsafe { slice::from_raw_parts(self.data.as_ptr(), self.len) }
-    }
-
-    #[inline]
-    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: the block owns `len` initialized bytes, and is borrowed exclusively.
-        unsafe { slice::from_raw_parts_mut(self.data.as_ptr(), self.len) }
-    }
-
-    #[inline]
-    fn holds<T: Item>(&self) -> bool {
-        matches!(T::KIND, ItemKind::Bytes(_)) && T::admits(self.bytes())
-    }
-}
-
-impl Drop for Block {
-    fn drop(&mut self) {
-        if let Owner::Allocator { base, layout } = self.owner {
-            // SAFETY: `base` came from the global allocator with this layout.
-            unsafe { alloc::dealloc(base.as_ptr(), layout) }
-        }
-    }
-}
 
 pub(crate) enum Storage {
     Plain(Block),
+    Weights(Box<Weights>),
     Strings(Vec<ByteString>),
     Handles(Vec<Handle>),
     Device(Box<dyn DeviceMemory>),
@@ -111,39 +35,30 @@ impl Storage {
     }
 
     #[inline]
-    pub(crate) fn items<T: Item>(&self) -> Option<&[T]> {
+    pub(crate) fn items<T: Item>(&self) -> Result<Option<&[T]>> {
         let vector: &dyn Any = match self {
-            Self::Plain(block) if block.holds::<T>() => {
-                let count = block.len / size_of::<T>();
-                // SAFETY: `Item` is sealed, and its plain types need no more than `ALIGNMENT`;
-                // `holds` has checked the one type for which not every bit pattern is valid.
-                return Some(unsafe { slice::from_raw_parts(block.address().cast(), count) });
-            }
+            Self::Plain(block) => return Ok(block.items()),
+            Self::Weights(weights) => return Ok(weights.pin()?.items()),
             Self::Strings(strings) => strings,
             Self::Handles(handles) => handles,
-            Self::Plain(_) | Self::Device(_) => return None,
+            Self::Device(_) => return Ok(None),
         };
-        vector.downcast_ref::<Vec<T>>().map(Vec::as_slice)
+        Ok(vector.downcast_ref::<Vec<T>>().map(Vec::as_slice))
     }
 
     #[inline]
     pub(crate) fn items_mut<T: Item>(&mut self) -> Option<&mut [T]> {
         let vector: &mut dyn Any = match self {
-            Self::Plain(block) if block.holds::<T>() => {
-                let count = block.len / size_of::<T>();
-                // SAFETY: as in `items`; plain types have no padding, so writes leave every
-                // byte initialized.
-                return Some(unsafe { slice::from_raw_parts_mut(block.address().cast(), count) });
-            }
+            Self::Plain(block) => return block.items_mut(),
             Self::Strings(strings) => strings,
             Self::Handles(handles) => handles,
-            Self::Plain(_) | Self::Device(_) => return None,
+            Self::Weights(_) | Self::Device(_) => return None,
         };
         vector.downcast_mut::<Vec<T>>().map(Vec::as_mut_slice)
     }
 }
 
-fn out_of_memory(count: usize) -> Error {
+pub(crate) fn out_of_memory(count: usize) -> Error {
     error!(ResourceExhausted, "out of memory for a tensor of {count} elements")
 }
 
@@ -157,12 +72,14 @@ pub(crate) struct Buffer {
     storage: Storage,
     /// Foreign code holds the address, and may write between runs without our knowing.
     pub(crate) exposed: bool,
+    /// An arena made it, and any arena may take it back.
+    pub(crate) is_recycled: bool,
     pub(crate) derived: Mutex<Vec<Derived>>,
 }
 
 impl Buffer {
     pub(crate) fn new(storage: Storage) -> Self {
-        Self { storage, exposed: false, derived: Mutex::default() }
+        Self { storage, exposed: false, is_recycled: false, derived: Mutex::default() }
     }
 
     #[inline]
@@ -171,8 +88,20 @@ impl Buffer {
     }
 
     /// The only way to write, so that nothing derived outlives the contents it came from.
-    pub(crate) fn storage_mut(&mut self) -> &mut Storage {
+    pub(crate) fn storage_mut(&mut self) -> Result<&mut Storage> {
+        if let Storage::Weights(weights) = &mut self.storage {
+            self.storage = Storage::Plain(weights.take()?);
+        }
         self.derived.get_mut().unwrap_or_else(PoisonError::into_inner).clear();
-        &mut self.storage
+        Ok(&mut self.storage)
+    }
+
+    /// Lets a packed form take the place of the plain bytes.
+    pub(crate) fn allow_repacking(&mut self) {
+        self.storage = match std::mem::replace(&mut self.storage, Storage::Handles(vec![])) {
+            Storage::Plain(block) => Storage::Weights(Box::new(Weights::new(block))),
+            other => other,
+        };
+        self.is_recycled = false;
     }
 }

@@ -2,7 +2,9 @@
 //!
 //! This crate is internal to Runnel: its API may change in any release.
 
+mod arena;
 mod attr;
+mod block;
 mod bound;
 mod buffer;
 mod device;
@@ -26,7 +28,9 @@ mod shape;
 mod spec;
 mod tensor;
 mod tensor_proto;
+mod weights;
 
+pub use arena::Arena;
 pub use attr::{AttrValue, Attrs, FromAttr, FunctionRef};
 pub use bound::{BoundOp, Definition};
 pub use device::{CPU, Device, DeviceMemory, Stream};

@@ -28,7 +28,9 @@ impl TensorAttr {
         let shape =
             shape.to_shape().ok_or_else(|| invalid!("a tensor cannot have shape {shape}"))?;
         if dtype.size().is_some() && !proto.tensor_content.is_empty() {
-            return Tensor::from_bytes(dtype, &shape, &proto.tensor_content).map(Self::from);
+            return Ok(Tensor::from_bytes(dtype, &shape, &proto.tensor_content)?
+                .into_weights()
+                .into());
         }
         let proto = Box::new(proto.clone());
         Ok(Self(Arc::new(Inner::Listed { dtype, shape, proto, expanded: OnceLock::new() })))

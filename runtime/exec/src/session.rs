@@ -26,6 +26,9 @@ pub struct Runtime {
     pub devices: Vec<Arc<dyn Device>>,
     /// Applied in order to the part of the graph that a run needs.
     pub passes: Vec<Box<dyn Pass>>,
+    /// Applied after `passes`, once variables that a run only reads have become constants and the
+    /// feeds' shapes are known. They also see subgraphs where neither has happened.
+    pub specializers: Vec<Box<dyn Pass>>,
     pub files: Arc<dyn FileSystem>,
     /// Whether a node may run elsewhere if the device that it names is absent or cannot run it.
     pub soft_placement: bool,
@@ -164,7 +167,8 @@ impl Session {
     }
 
     pub(crate) fn apply_passes(&self, subgraph: Subgraph) -> Result<Subgraph> {
-        self.runtime.passes.iter().try_fold(subgraph, |subgraph, pass| pass.run(subgraph))
+        let mut passes = self.runtime.passes.iter().chain(&self.runtime.specializers);
+        passes.try_fold(subgraph, |subgraph, pass| pass.run(subgraph))
     }
 
     /// Locks a graph, which must have the given tensors and nodes.

@@ -85,6 +85,7 @@ fn check(dtype: &str, second_device: &str, expected: &[&str]) {
         registry: Arc::new(registry),
         devices: vec![accelerator.clone(), Arc::new(CpuDevice::new(1))],
         passes: vec![],
+        specializers: vec![],
         files: Arc::new(LocalFileSystem),
         soft_placement: true,
         timeout: None,

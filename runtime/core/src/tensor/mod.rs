@@ -1,11 +1,15 @@
 //! Tensors: cheap to clone, and copied only when a shared one is written.
 
+mod derived;
+
 use std::any::Any;
 use std::fmt;
 use std::ptr::NonNull;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 
-use crate::buffer::{ALIGNMENT, Block, Buffer, Derived, Storage};
+use crate::arena::{self, Share};
+use crate::block::{ALIGNMENT, Block};
+use crate::buffer::{Buffer, Storage};
 use crate::{
     ByteString, DType, DeviceMemory, Element, Error, Handle, Item, ItemKind, Result, Shape, ensure,
     error, invalid,
@@ -16,24 +20,33 @@ use crate::{
 pub struct Tensor {
     dtype: DType,
     shape: Shape,
-    /// `None` exactly when there are no elements.
-    buffer: Option<Arc<Buffer>>,
+    /// Empty exactly when there are no elements.
+    buffer: Share,
 }
 
 impl Tensor {
     /// A tensor of zeros, empty strings or null handles. Running out of memory is an error.
     pub fn zeros(dtype: DType, dims: &[usize]) -> Result<Self> {
+        Self::allocate(dtype, dims, true)
+    }
+
+    /// Like [`Self::zeros`], for a caller who writes every element: numbers start as anything.
+    pub fn for_overwrite(dtype: DType, dims: &[usize]) -> Result<Self> {
+        Self::allocate(dtype, dims, dtype == DType::Bool)
+    }
+
+    fn allocate(dtype: DType, dims: &[usize], clear: bool) -> Result<Self> {
         let shape = Shape::new(dims)?;
         let buffer = match shape.element_count() {
             0 => None,
-            count => Some(Arc::new(Buffer::new(Storage::zeroed(ItemKind::of(dtype), count)?))),
+            count => Some(arena::allocate(ItemKind::of(dtype), count, clear)?),
         };
-        Ok(Self { dtype, shape, buffer })
+        Ok(Self { dtype, shape, buffer: Share(buffer) })
     }
 
     pub fn from_slice<T: Element>(dims: &[usize], values: &[T]) -> Result<Self> {
         expect_length(&Shape::new(dims)?, 1, values.len(), "values")?;
-        let mut tensor = Self::zeros(T::DTYPE, dims)?;
+        let mut tensor = Self::for_overwrite(T::DTYPE, dims)?;
         tensor.as_mut_slice::<T>()?.clone_from_slice(values);
         Ok(tensor)
     }
@@ -49,7 +62,7 @@ impl Tensor {
     /// Copies elements from their bytes in memory.
     pub fn from_bytes(dtype: DType, dims: &[usize], bytes: &[u8]) -> Result<Self> {
         expect_length(&Shape::new(dims)?, plain_size(dtype)?, bytes.len(), "bytes")?;
-        let mut tensor = Self::zeros(dtype, dims)?;
+        let mut tensor = Self::for_overwrite(dtype, dims)?;
         tensor.as_mut_bytes()?.copy_from_slice(bytes);
         Ok(tensor)
     }
@@ -67,7 +80,11 @@ impl Tensor {
     /// A scalar resource tensor that refers to `object`.
     pub fn resource(object: Arc<dyn Any + Send + Sync>) -> Self {
         let buffer = Buffer::new(Storage::Handles(vec![Handle::new(object)]));
-        Self { dtype: DType::Resource, shape: Shape::default(), buffer: Some(Arc::new(buffer)) }
+        Self {
+            dtype: DType::Resource,
+            shape: Shape::default(),
+            buffer: Share(Some(Arc::new(buffer))),
+        }
     }
 
     /// A scalar variant tensor that holds `value`.
@@ -104,17 +121,17 @@ impl Tensor {
         let mut buffer =
             Buffer::new(Storage::Plain(unsafe { Block::foreign(data, needed, guard) }));
         buffer.exposed = true;
-        Ok(Self { dtype, shape, buffer: Some(Arc::new(buffer)) })
+        Ok(Self { dtype, shape, buffer: Share(Some(Arc::new(buffer))) })
     }
 
     /// A tensor whose elements live on a device, out of the host's reach.
     pub fn on_device(dtype: DType, shape: Shape, memory: Box<dyn DeviceMemory>) -> Self {
         let buffer = Arc::new(Buffer::new(Storage::Device(memory)));
-        Self { dtype, buffer: (shape.element_count() > 0).then_some(buffer), shape }
+        Self { dtype, buffer: Share((shape.element_count() > 0).then_some(buffer)), shape }
     }
 
     pub fn device_memory(&self) -> Option<&dyn DeviceMemory> {
-        match self.buffer.as_ref()?.storage() {
+        match self.buffer.0.as_ref()?.storage() {
             Storage::Device(memory) => Some(&**memory),
             _ => None,
         }
@@ -143,7 +160,7 @@ impl Tensor {
 
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.buffer.is_none()
+        self.buffer.0.is_none()
     }
 
     /// The sizes, given that the rank must be `N`. `what` names the tensor in the error.
@@ -182,27 +199,27 @@ impl Tensor {
     /// The elements as any type that is stored the same way, for kernels that only move them.
     pub fn items<T: Item>(&self) -> Result<&[T]> {
         self.expect_kind(T::KIND)?;
-        let Some(buffer) = &self.buffer else { return Ok(&[]) };
-        buffer.storage().items().ok_or_else(|| unreadable(self.dtype))
+        let Some(buffer) = &self.buffer.0 else { return Ok(&[]) };
+        buffer.storage().items()?.ok_or_else(|| unreadable(self.dtype))
     }
 
     pub fn items_mut<T: Item>(&mut self) -> Result<&mut [T]> {
         self.expect_kind(T::KIND)?;
         let dtype = self.dtype;
         let Some(buffer) = self.unshare()? else { return Ok(&mut []) };
-        buffer.storage_mut().items_mut().ok_or_else(|| unreadable(dtype))
+        buffer.storage_mut()?.items_mut().ok_or_else(|| unreadable(dtype))
     }
 
     pub fn as_bytes(&self) -> Result<&[u8]> {
         plain_size(self.dtype)?;
-        let Some(buffer) = &self.buffer else { return Ok(&[]) };
-        buffer.storage().items().ok_or_else(|| unreadable(self.dtype))
+        let Some(buffer) = &self.buffer.0 else { return Ok(&[]) };
+        buffer.storage().items()?.ok_or_else(|| unreadable(self.dtype))
     }
 
     pub fn as_mut_bytes(&mut self) -> Result<&mut [u8]> {
         let dtype = self.dtype;
         plain_size(dtype)?;
-        match self.unshare()?.map(Buffer::storage_mut) {
+        match self.unshare()?.map(Buffer::storage_mut).transpose()? {
             None => Ok(&mut []),
             Some(Storage::Plain(block)) => Ok(block.bytes_mut()),
             Some(_) => Err(unreadable(dtype)),
@@ -246,7 +263,10 @@ impl Tensor {
 
     /// Whether the elements can be overwritten without a copy, because nothing else sees them.
     pub fn is_unique(&self) -> bool {
-        self.buffer.as_ref().is_none_or(|buffer| Arc::strong_count(buffer) == 1 && !buffer.exposed)
+        self.buffer
+            .0
+            .as_ref()
+            .is_none_or(|buffer| Arc::strong_count(buffer) == 1 && !buffer.exposed)
     }
 
     /// An address through which foreign code may read and write the elements for as long as this
@@ -257,10 +277,10 @@ impl Tensor {
         if !self.is_exposed()
             && let Some(buffer) = self.unshare()?
         {
-            buffer.storage_mut();
+            buffer.storage_mut()?;
             buffer.exposed = true;
         }
-        match self.buffer.as_deref().map(Buffer::storage) {
+        match self.storage() {
             None => Ok(std::ptr::null_mut()),
             Some(Storage::Plain(block)) => Ok(block.address()),
             Some(_) => Err(unreadable(self.dtype)),
@@ -272,51 +292,30 @@ impl Tensor {
         if self.is_exposed() { self.deep_copy() } else { Ok(self) }
     }
 
-    /// Returns `build`'s result, computing it once for as long as the elements stay unchanged.
-    ///
-    /// This is how kernels keep packed weights. The result lives with the elements, so it is
-    /// shared by every kernel and plan that reads the same constant or variable, and any write
-    /// discards it. Results are told apart by `T`, the shape and `key`.
-    pub fn derived<T: Any + Send + Sync>(
-        &self,
-        key: &[usize],
-        build: impl FnOnce() -> Result<T>,
-    ) -> Result<Arc<T>> {
-        let Some(buffer) = self.buffer.as_ref().filter(|buffer| !buffer.exposed) else {
-            return build().map(Arc::new);
-        };
-        let header = [self.dtype as usize, self.rank()];
-        let full_key = || header.iter().chain(self.shape.iter()).chain(key);
-        let find = |entries: &[Derived]| {
-            let mut matching = entries.iter().filter(|entry| entry.key.iter().eq(full_key()));
-            matching.find_map(|entry| entry.value.clone().downcast::<T>().ok())
-        };
-        let lock = || buffer.derived.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(found) = find(&lock()) {
-            return Ok(found);
-        }
-        // Built without the lock, so that `build` may itself derive from this tensor.
-        let value = Arc::new(build()?);
-        let mut entries = lock();
-        Ok(find(&entries).unwrap_or_else(|| {
-            entries.push(Derived { key: full_key().copied().collect(), value: value.clone() });
-            value
-        }))
+    /// Whether both have the same dtype and shape, and the very same elements in memory.
+    pub fn is_same(&self, other: &Self) -> bool {
+        let address = |tensor: &Self| tensor.buffer.0.as_ref().map(Arc::as_ptr);
+        (self.dtype, &self.shape, address(self)) == (other.dtype, &other.shape, address(other))
+    }
+
+    #[inline]
+    fn storage(&self) -> Option<&Storage> {
+        self.buffer.0.as_deref().map(Buffer::storage)
     }
 
     fn is_exposed(&self) -> bool {
-        self.buffer.as_ref().is_some_and(|buffer| buffer.exposed)
+        self.buffer.0.as_ref().is_some_and(|buffer| buffer.exposed)
     }
 
     fn unshare(&mut self) -> Result<Option<&mut Buffer>> {
-        if self.buffer.as_ref().is_some_and(|buffer| Arc::strong_count(buffer) > 1) {
+        if self.buffer.0.as_ref().is_some_and(|buffer| Arc::strong_count(buffer) > 1) {
             *self = self.deep_copy()?;
         }
-        Ok(self.buffer.as_mut().and_then(Arc::get_mut))
+        Ok(self.buffer.0.as_mut().and_then(Arc::get_mut))
     }
 
     fn deep_copy(&self) -> Result<Self> {
-        let mut copy = Self::zeros(self.dtype, &self.shape)?;
+        let mut copy = Self::for_overwrite(self.dtype, &self.shape)?;
         match ItemKind::of(self.dtype) {
             ItemKind::Bytes(_) => copy.as_mut_bytes()?.copy_from_slice(self.as_bytes()?),
             ItemKind::String => copy.items_mut::<ByteString>()?.clone_from_slice(self.items()?),
@@ -365,7 +364,7 @@ fn unreadable(dtype: DType) -> Error {
 /// A float vector with no elements, which costs no allocation.
 impl Default for Tensor {
     fn default() -> Self {
-        Self { dtype: DType::F32, shape: Shape::empty_vector(), buffer: None }
+        Self { dtype: DType::F32, shape: Shape::empty_vector(), buffer: Share(None) }
     }
 }
 
@@ -374,6 +373,9 @@ impl PartialEq for Tensor {
     fn eq(&self, other: &Self) -> bool {
         fn same<T: PartialEq>(a: Result<&[T]>, b: Result<&[T]>) -> bool {
             a.is_ok() && a == b
+        }
+        if self.is_same(other) {
+            return true;
         }
         (self.dtype, &self.shape) == (other.dtype, &other.shape)
             && match ItemKind::of(self.dtype) {
