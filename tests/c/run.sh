@@ -2,20 +2,23 @@
 # Compiles the C programs here and in examples/ against our headers, and runs them.
 #
 #   run.sh LIBRARY_FOLDER           the folder that holds libtensorflow.so
-#   run.sh LIBRARY_FOLDER core      the checks in core/ instead, which do not free what they make
+#   run.sh LIBRARY_FOLDER GROUP     checks/GROUP[_TOPIC].c and .cc instead; `all` means every group
 #
-# CC names the compiler. RUN_UNDER is a command to put before each program, such as valgrind.
+# TensorFlow 2.22 passes the checks in checks/, which do not free what they make.
+# CC and CXX name the compilers. RUN_UNDER is a command to put before each program, such as valgrind.
 set -euo pipefail
 
-if [[ ! -f ${1:-}/libtensorflow.so || $# -gt 2 || ${2:-core} != core ]]; then
-  echo "usage: $0 LIBRARY_FOLDER [core], where the folder holds libtensorflow.so" >&2
+if [[ ! -f ${1:-}/libtensorflow.so || $# -gt 2 ]]; then
+  echo "usage: $0 LIBRARY_FOLDER [GROUP], where the folder holds libtensorflow.so" >&2
   exit 2
 fi
 unset CDPATH
 library=$(cd -- "$1" && pwd)/libtensorflow.so
 root=$(cd -- "$(dirname -- "$0")/../.." && pwd)
+checks=$root/tests/c/checks
 models=$root/tests/conformance/models
 read -ra compiler <<<"${CC:-cc}"
+read -ra cpp_compiler <<<"${CXX:-c++}"
 read -ra run_under <<<"${RUN_UNDER:-}"
 
 scratch=$(mktemp -d)
@@ -79,22 +82,47 @@ own_programs() {
   check "examples/predict.c" example_predicts
 }
 
-build_core() {
-  "${compiler[@]}" -std=gnu11 -Wall -Wextra -Werror -g -pthread -rdynamic -I"$root/runtime/include" \
-    "$root/tests/c/core/main.c" "$root"/tests/c/core/core_*.c -o core -L. -ltensorflow -ldl -lm &&
-    sed -n 's/^CHECK(\([a-z0-9_]*\)).*/\1/p' "$root"/tests/c/core/core_*.c >names && [[ -s names ]]
+# Bound lazily, so that an absent function costs only the checks that reach it.
+shared_object() {
+  local command=("${compiler[@]}" -std=gnu11 -Werror=implicit-function-declaration)
+  if [[ $1 == *.cc ]]; then command=("${cpp_compiler[@]}" -std=gnu++17); fi
+  "${command[@]}" -g -shared -fPIC -pthread -Wl,-z,lazy -I"$root/runtime/include" \
+    -I"$checks/support" -I"$checks/plugins" "$1" -o "$2" -ldl -lm
 }
 
-core_checks() {
-  export CHECK_DATA=$root/tests/c/core/data
-  : >names
-  check "core builds" build_core
-  while read -r name; do
-    check "core/$name" run ./core "check_$name"
-  done <names
+# Builds a file of checks and the plugins that it names, and lists the checks.
+build_checks() {
+  local plugin
+  shared_object "$1" checks.so || return
+  while read -r plugin; do
+    [[ -f $plugin.so ]] || shared_object "$checks/plugins/$plugin".c* "$plugin.so" || return
+  done < <(grep -o 'plugin_path("[a-z0-9_]*")' "$1" | cut -d'"' -f2)
+  sed -n 's/^CHECK(\([a-z0-9_]*\)).*/\1/p' "$1" >names && [[ -s names ]]
 }
 
-if [[ $# -eq 2 ]]; then core_checks; else own_programs; fi
+# The marker tells a finished check from a library that called exit(0).
+run_check() (
+  cd -- "$(mktemp -d "$scratch/run.XXXXXX")" &&
+    LD_LIBRARY_PATH=$scratch CHECK_PLUGINS=$scratch CHECK_DATA=$checks/data timeout -k 5 300 \
+      "${run_under[@]}" "$scratch/host" "$scratch/checks.so" "$1" "$library" &&
+    [[ -f .finished ]]
+)
+
+group_checks() {
+  local source file
+  "${compiler[@]}" "$checks/support/host.c" -o host -ldl
+  for source in "$checks"/*.c*; do
+    file=$(basename -- "$source")
+    [[ $1 == all || $1 == "${file%%[_.]*}" ]] || continue
+    : >names
+    check "$file builds" build_checks "$source"
+    while read -r name; do
+      check "${file%%[_.]*}/$name" run_check "$name"
+    done <names
+  done
+}
+
+if [[ $# -eq 2 ]]; then group_checks "$2"; else own_programs; fi
 
 echo "$passed passed, $failed failed"
-[[ $failed -eq 0 ]]
+[[ $failed -eq 0 && $passed -gt 0 ]]

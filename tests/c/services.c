@@ -103,7 +103,7 @@ static void the_older_session_grows_runs_and_is_reset(void) {
 static void a_checkpoint_is_read_without_a_graph(void) {
   EXPECT(!TF_NewCheckpointReader("nowhere", status));
   EXPECT_STATUS(TF_NOT_FOUND, "nowhere");
-  const char* prefix = model_path("../../c/core/data/affine/variables/variables");
+  const char* prefix = model_path("../../c/checks/data/affine/variables/variables");
   const char* name = "w/.ATTRIBUTES/VARIABLE_VALUE";
   TF_CheckpointReader* reader = TF_NewCheckpointReader(prefix, status);
   EXPECT_OK();

@@ -4,7 +4,7 @@ mod coverage;
 mod declarations;
 mod prebuilt;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::{env, fs};
@@ -49,7 +49,7 @@ impl Language {
 }
 
 fn main() -> ExitCode {
-    let headers = headers(&include_folder());
+    let headers = files_under(&include_folder());
     assert!(headers.iter().any(|header| header == "tensorflow/c/c_api.h"), "{headers:?}");
     let includes: String = headers.iter().map(|header| format!("#include <{header}>\n")).collect();
     let lacks_cpp = output(CPP.compiler().arg("--version")).is_err();
@@ -78,10 +78,13 @@ fn main() -> ExitCode {
             Ok(())
         }),
         Trial::test("the C programs pass", || c_programs_pass(&[])).with_ignored_flag(lacks_bash),
-        Trial::test("the core checks pass", || c_programs_pass(&["core"]))
-            .with_ignored_flag(lacks_bash),
         Trial::test("docs/coverage.md is fresh", || coverage::check(&exports()?)),
     ]);
+    for (group, needs_cpp) in check_groups() {
+        let trial =
+            Trial::test(format!("the {group} checks pass"), move || c_programs_pass(&[&group]));
+        trials.push(trial.with_ignored_flag(lacks_bash || (needs_cpp && lacks_cpp)));
+    }
     trials.extend(prebuilt::trials());
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
@@ -109,9 +112,31 @@ fn every_function_links(language: Language, includes: &str) -> Result<(), Failed
 }
 
 fn c_programs_pass(suite: &[&str]) -> Result<(), Failed> {
-    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/c/run.sh");
+    let script = c_tests_folder().join("run.sh");
     output(Command::new("bash").arg(script).arg(library()?.with_file_name("")).args(suite))
         .map(drop)
+}
+
+/// The groups that the files in tests/c/checks are named for, and whether each needs C++.
+fn check_groups() -> BTreeMap<String, bool> {
+    let folder = c_tests_folder().join("checks");
+    let files = files_under(&folder);
+    let mut groups = BTreeMap::new();
+    for file in files.iter().filter(|file| !file.contains('/')) {
+        let source = fs::read_to_string(folder.join(file)).expect("a file of checks");
+        let loads_cpp_plugin = files.iter().any(|other| {
+            let plugin = other.strip_prefix("plugins/").and_then(|it| it.strip_suffix(".cc"));
+            plugin.is_some_and(|name| source.contains(&format!("plugin_path(\"{name}\")")))
+        });
+        let group = file.split(['_', '.']).next().unwrap_or(file);
+        *groups.entry(group.to_owned()).or_default() |= file.ends_with(".cc") || loads_cpp_plugin;
+    }
+    assert!(groups.contains_key("core"), "{groups:?}");
+    groups
+}
+
+fn c_tests_folder() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/c")
 }
 
 /// Cargo builds the library into the folder that has the tests.
@@ -131,13 +156,13 @@ fn include_folder() -> PathBuf {
 }
 
 /// Every file under `folder`, as `#include` names it.
-fn headers(folder: &Path) -> Vec<String> {
+fn files_under(folder: &Path) -> Vec<String> {
     let mut found = Vec::new();
-    for entry in fs::read_dir(folder).expect("a folder of headers") {
+    for entry in fs::read_dir(folder).expect("a folder") {
         let entry = entry.expect("a folder entry");
         let name = entry.file_name().to_string_lossy().into_owned();
         if entry.path().is_dir() {
-            found.extend(headers(&entry.path()).iter().map(|inner| format!("{name}/{inner}")));
+            found.extend(files_under(&entry.path()).iter().map(|inner| format!("{name}/{inner}")));
         } else {
             found.push(name);
         }
