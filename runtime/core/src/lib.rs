@@ -21,6 +21,7 @@ pub mod log_listeners;
 mod op;
 mod partial_shape;
 mod pass;
+pub mod program;
 mod registry;
 mod resource;
 mod schema;
