@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::{env, thread};
 
 use runnel_core::{CPU, LocalFileSystem, Registry, Result, ensure};
-use runnel_exec::{Inline, Prune, Runtime};
+use runnel_exec::{InferShapes, Inline, Prune, Runtime};
 use runnel_ops::CpuDevice;
 
 use crate::SessionOptions;
@@ -33,7 +33,11 @@ pub(crate) fn runtime(options: &SessionOptions) -> Result<Runtime> {
     let registry = registry()?;
     Ok(Runtime {
         devices: (0..cpu_count).map(|ordinal| Arc::new(cpu.numbered(ordinal)) as _).collect(),
-        passes: vec![Box::new(Inline::new(registry.clone())), Box::new(Prune(registry.clone()))],
+        passes: vec![
+            Box::new(Inline::new(registry.clone())),
+            Box::new(Prune(registry.clone())),
+            Box::new(InferShapes),
+        ],
         specializers: vec![],
         files: Arc::new(LocalFileSystem),
         registry,

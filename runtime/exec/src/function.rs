@@ -1,13 +1,14 @@
 //! Turning a `FunctionDef` into a graph.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use runnel_core::{
-    Arg, Attrs, BoundOp, Definition, Facts, Function, FunctionRef, Graph, Library, NodeId,
-    NodeSpec, Port, PortType, Registry, Result, Subgraph, ensure, error, invalid,
+    Arg, AttrValue, Attrs, BoundOp, Definition, Facts, Function, FunctionRef, Graph, Library,
+    NodeId, NodeSpec, Port, PortType, Registry, Result, Subgraph, ensure, error, invalid,
 };
 use runnel_proto::NodeDef;
+use runnel_proto::attr_value::Value;
 
 use crate::node_defs::{Dialect, add_nodes};
 use crate::passes::add_placeholder;
@@ -22,6 +23,39 @@ pub(crate) fn callee(op: &BoundOp) -> Option<(&str, &Attrs)> {
         }
         _ => None,
     }
+}
+
+/// The names of `callers`, and of all the functions and ops that they can reach.
+pub(crate) fn reachable_ops<'a>(
+    library: &'a Library,
+    callers: impl IntoIterator<Item = &'a BoundOp>,
+) -> BTreeSet<&'a str> {
+    let mut pending: Vec<&str> = Vec::new();
+    for op in callers {
+        pending.push(op.name());
+        for (_, value) in op.attrs().iter() {
+            match value {
+                AttrValue::Function(function) => pending.push(&function.name),
+                AttrValue::Functions(list) => pending.extend(list.iter().map(|it| &*it.name)),
+                _ => {}
+            }
+        }
+    }
+    let mut seen = BTreeSet::new();
+    while let Some(name) = pending.pop() {
+        let function = seen.insert(name).then(|| library.get(name)).flatten();
+        for def in function.iter().flat_map(|function| &function.def.node_def) {
+            pending.push(&def.op);
+            for value in def.attr.values().filter_map(|attr| attr.value.as_ref()) {
+                match value {
+                    Value::Func(function) => pending.push(&function.name),
+                    Value::List(list) => pending.extend(list.func.iter().map(|it| &*it.name)),
+                    _ => {}
+                }
+            }
+        }
+    }
+    seen
 }
 
 pub(crate) fn find<'a>(library: &'a Library, name: &str) -> Result<&'a Arc<Function>> {

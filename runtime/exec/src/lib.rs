@@ -19,6 +19,7 @@ mod placement;
 mod plan;
 mod saved_model;
 mod session;
+mod specialize;
 
 pub use checkpoint::CheckpointReader;
 pub use control_flow::CONTROL_FLOW_OPS;
@@ -29,6 +30,6 @@ pub use monitor::timeout;
 pub use node_defs::bind;
 pub use ops::{OPS, can_run};
 pub use partial_run::PartialRun;
-pub use passes::{Inline, Prune};
+pub use passes::{InferShapes, Inline, Prune};
 pub use saved_model::{LoadedModel, load_saved_model};
 pub use session::{Runtime, Session};

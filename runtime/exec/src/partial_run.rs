@@ -48,7 +48,7 @@ impl PartialRun {
             [feeds, fetches].map(|ports| ports.iter().map(promise).collect());
         drop(locked);
 
-        let subgraph = session.subgraph(graph, &typed, fetches, targets)?;
+        let subgraph = session.specialize(session.subgraph(graph, &typed, fetches, targets)?)?;
         let plan = Plan::new(session, &subgraph)?.keeping_tensors();
         Ok(Self {
             slots: plan.empty_slots(),

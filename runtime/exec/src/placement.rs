@@ -2,13 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use runnel_core::{
-    Arg, AttrValue, Attrs, Device, Graph, KernelDef, Node, Registry, Result, error, invalid,
-};
-use runnel_proto::attr_value::Value;
+use runnel_core::{Arg, Attrs, Device, Graph, KernelDef, Node, Registry, Result, error, invalid};
 
 use crate::Runtime;
 use crate::control_flow::Control;
+use crate::function::reachable_ops;
 
 pub(crate) struct Placement<'a> {
     /// An index into the runtime's devices.
@@ -51,32 +49,8 @@ pub(crate) fn place<'a>(runtime: &'a Runtime, graph: &Graph) -> Result<Vec<Optio
 
 /// The ops that the registry lacks, in the branches and loop bodies that `graph` can reach.
 fn missing_in_functions<'a>(registry: &Registry, graph: &'a Graph) -> BTreeSet<&'a str> {
-    let mut pending: Vec<&str> = Vec::new();
-    for node in graph.nodes().iter().filter(|node| Control::of(&node.op).is_some()) {
-        pending.push(node.op.name());
-        for (_, value) in node.op.attrs().iter() {
-            match value {
-                AttrValue::Function(function) => pending.push(&function.name),
-                AttrValue::Functions(list) => pending.extend(list.iter().map(|it| &*it.name)),
-                _ => {}
-            }
-        }
-    }
-    let mut seen = BTreeSet::new();
-    while let Some(name) = pending.pop() {
-        let function = graph.library.get(name).filter(|_| !seen.contains(name));
-        seen.insert(name);
-        for def in function.iter().flat_map(|function| &function.def.node_def) {
-            pending.push(&def.op);
-            for value in def.attr.values().filter_map(|attr| attr.value.as_ref()) {
-                match value {
-                    Value::Func(function) => pending.push(&function.name),
-                    Value::List(list) => pending.extend(list.func.iter().map(|it| &*it.name)),
-                    _ => {}
-                }
-            }
-        }
-    }
+    let ops = graph.nodes().iter().map(|node| &*node.op);
+    let mut seen = reachable_ops(&graph.library, ops.filter(|op| Control::of(op).is_some()));
     seen.retain(|name| !registry.contains(name) && graph.library.get(name).is_none());
     seen
 }

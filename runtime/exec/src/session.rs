@@ -6,18 +6,19 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use runnel_core::{
-    BoundOp, Code, DType, Device, Environment, Error, FileSystem, Graph, Kernel, KernelSetup, Node,
-    NodeId, Pass, Port, Registry, Resources, Result, Subgraph, Tensor, ensure,
+    Arena, BoundOp, Code, DType, Device, Environment, Error, FileSystem, Graph, Kernel,
+    KernelSetup, Node, NodeId, Pass, Port, Registry, Resources, Result, Subgraph, Tensor, ensure,
 };
 use runnel_proto::{RunMetadata, RunOptions};
 
 use crate::monitor::Monitor;
 use crate::passes::extract;
 use crate::placement::Placement;
-use crate::plan::{FunctionPlans, Plan};
+use crate::plan::FunctionPlans;
+use crate::specialize::Plans;
 
-/// Beyond this many combinations of feeds, fetches and targets, the oldest plan is dropped.
-const MAX_PLANS: usize = 128;
+/// Beyond this many combinations of feeds, fetches and targets, the oldest loses its plans.
+const MAX_REQUESTS: usize = 128;
 
 /// The parts that a session is put together from.
 pub struct Runtime {
@@ -40,7 +41,9 @@ pub struct Session {
     runtime: Runtime,
     environment: Environment,
     /// Newest first.
-    plans: RwLock<VecDeque<CachedPlan>>,
+    requests: RwLock<VecDeque<Arc<Request>>>,
+    /// One for each of the most runs that have been in progress at once, serving all plans.
+    idle_arenas: Mutex<Vec<Arena>>,
     /// By node name. These are shared by all plans, so that a random op has one stream.
     stateful_kernels: Mutex<HashMap<String, Vec<StatefulKernel>>>,
     function_plans: FunctionPlans,
@@ -49,11 +52,11 @@ pub struct Session {
     unset_variables: OnceLock<String>,
 }
 
-struct CachedPlan {
+struct Request {
     feeds: Vec<(Port, DType)>,
     fetches: Vec<Port>,
     targets: Vec<NodeId>,
-    plan: Arc<Plan>,
+    plans: Plans,
 }
 
 struct StatefulKernel {
@@ -64,18 +67,18 @@ struct StatefulKernel {
 
 impl Session {
     pub fn new(runtime: Runtime) -> Self {
-        let environment =
-            Environment { resources: Resources::default(), files: runtime.files.clone() };
-        let (plans, stateful_kernels, function_plans, is_closed, unset_variables) =
-            Default::default();
         Self {
+            environment: Environment {
+                resources: Resources::default(),
+                files: runtime.files.clone(),
+            },
             runtime,
-            environment,
-            plans,
-            stateful_kernels,
-            function_plans,
-            is_closed,
-            unset_variables,
+            requests: RwLock::default(),
+            idle_arenas: Mutex::default(),
+            stateful_kernels: Mutex::default(),
+            function_plans: FunctionPlans::default(),
+            is_closed: AtomicBool::new(false),
+            unset_variables: OnceLock::new(),
         }
     }
 
@@ -100,20 +103,10 @@ impl Session {
         targets: &[NodeId],
         options: &RunOptions,
     ) -> Result<(Vec<Tensor>, RunMetadata)> {
-        let feed_types = || feeds.iter().map(|(port, value)| (*port, value.dtype()));
-        let cached =
-            self.plans.read().unwrap_or_else(PoisonError::into_inner).iter().find_map(|cached| {
-                let is_match = cached.fetches == fetches
-                    && cached.targets == targets
-                    && feed_types().eq(cached.feeds.iter().copied());
-                is_match.then(|| cached.plan.clone())
-            });
-        let plan = match cached {
-            Some(plan) => plan,
-            None => self.plan(graph, feed_types().collect(), fetches, targets)?,
-        };
+        let plan = self.request(graph, &feeds, fetches, targets)?.plans.get(self, &feeds)?;
         let mut monitor = self.monitor(options);
-        let results = plan.run(self, &mut monitor, feeds.into_iter().map(|(_, value)| value));
+        let values = feeds.into_iter().map(|(_, value)| value);
+        let results = self.with_arena(|| plan.run(self, &mut monitor, values));
         Ok((results.map_err(|error| self.explained(error))?, monitor.into_metadata(&self.runtime)))
     }
 
@@ -133,21 +126,41 @@ impl Session {
         self.is_closed.store(true, Ordering::Relaxed);
     }
 
-    fn plan(
+    fn request(
         &self,
         graph: &RwLock<Graph>,
-        feeds: Vec<(Port, DType)>,
+        feeds: &[(Port, Tensor)],
         fetches: &[Port],
         targets: &[NodeId],
-    ) -> Result<Arc<Plan>> {
-        let subgraph = self.subgraph(graph, &feeds, fetches, targets)?;
-        let plan = Arc::new(Plan::new(self, &subgraph)?);
+    ) -> Result<Arc<Request>> {
+        let feed_types = || feeds.iter().map(|(port, value)| (*port, value.dtype()));
+        let find = |requests: &VecDeque<Arc<Request>>| {
+            let mut similar =
+                requests.iter().filter(|it| it.fetches == fetches && it.targets == targets);
+            similar.find(|it| feed_types().eq(it.feeds.iter().copied())).cloned()
+        };
+        if let Some(known) = find(&self.requests.read().unwrap_or_else(PoisonError::into_inner)) {
+            return Ok(known);
+        }
+        let feeds: Vec<_> = feed_types().collect();
+        let plans = Plans::new(self, self.subgraph(graph, &feeds, fetches, targets)?);
 
-        let mut plans = self.plans.write().unwrap_or_else(PoisonError::into_inner);
-        plans.truncate(MAX_PLANS - 1);
-        let (fetches, targets) = (fetches.to_vec(), targets.to_vec());
-        plans.push_front(CachedPlan { feeds, fetches, targets, plan: plan.clone() });
-        Ok(plan)
+        let mut requests = self.requests.write().unwrap_or_else(PoisonError::into_inner);
+        Ok(find(&requests).unwrap_or_else(|| {
+            let (fetches, targets) = (fetches.to_vec(), targets.to_vec());
+            let request = Arc::new(Request { feeds, fetches, targets, plans });
+            requests.truncate(MAX_REQUESTS - 1);
+            requests.push_front(request.clone());
+            request
+        }))
+    }
+
+    fn with_arena<R>(&self, run: impl FnOnce() -> R) -> R {
+        let idle = || self.idle_arenas.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut arena = idle().pop().unwrap_or_default();
+        let result = arena.serve(run);
+        idle().push(arena);
+        result
     }
 
     /// The part of the graph that a request needs, after the passes.
@@ -167,8 +180,11 @@ impl Session {
     }
 
     pub(crate) fn apply_passes(&self, subgraph: Subgraph) -> Result<Subgraph> {
-        let mut passes = self.runtime.passes.iter().chain(&self.runtime.specializers);
-        passes.try_fold(subgraph, |subgraph, pass| pass.run(subgraph))
+        self.runtime.passes.iter().try_fold(subgraph, |subgraph, pass| pass.run(subgraph))
+    }
+
+    pub(crate) fn specialize(&self, subgraph: Subgraph) -> Result<Subgraph> {
+        self.runtime.specializers.iter().try_fold(subgraph, |subgraph, pass| pass.run(subgraph))
     }
 
     /// Locks a graph, which must have the given tensors and nodes.
@@ -201,7 +217,8 @@ impl Session {
     }
 
     pub(crate) fn forget_plans(&self) {
-        self.plans.write().unwrap_or_else(PoisonError::into_inner).clear();
+        self.requests.write().unwrap_or_else(PoisonError::into_inner).clear();
+        self.idle_arenas.lock().unwrap_or_else(PoisonError::into_inner).clear();
     }
 
     pub(crate) fn kernel(&self, node: &Node, placement: &Placement) -> Result<Arc<dyn Kernel>> {

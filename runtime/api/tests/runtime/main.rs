@@ -12,6 +12,7 @@ mod run_options;
 mod saved_models;
 mod sessions;
 mod signatures;
+mod specializing;
 mod text;
 
 use runnel::{Code, Graph, Result, Session, SessionOptions, Tensor};

@@ -72,8 +72,12 @@ fn a_write_changes_neither_an_earlier_read_nor_the_tensor_that_was_assigned() {
 fn a_variable_is_read_and_updated_without_a_copy() {
     let session = counter_at(0.0);
     let address = || session.run(&[], &["before"]).unwrap()[0].as_slice::<f32>().unwrap().as_ptr();
+    let update = || session.run_with_targets(&[("step", &floats(&[1.0]))], &[], &["add"]).unwrap();
+    // The first plan holds the value as a constant, so the first update has to copy it.
+    address();
+    update();
     let first = address();
-    session.run_with_targets(&[("step", &floats(&[1.0]))], &[], &["add"]).unwrap();
+    update();
     assert_eq!(address(), first);
 }
 

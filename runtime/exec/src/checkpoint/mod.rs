@@ -138,7 +138,7 @@ impl<'a> Checkpoint<'a> {
             Some(width) if count.checked_mul(width) == Some(size) => {
                 let tensor = read(dtype, shape)?;
                 let checksum = crc32c(tensor.as_bytes()?);
-                (tensor, checksum)
+                (tensor.into_weights(), checksum)
             }
             None if dtype != DType::String => {
                 return Err(error!(Unimplemented, "{dtype} tensors cannot be restored"));

@@ -2,6 +2,7 @@
 
 mod inline;
 mod prune;
+mod shapes;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +10,11 @@ use std::sync::Arc;
 pub use inline::Inline;
 pub use prune::Prune;
 pub(crate) use prune::extract;
-use runnel_core::{Attrs, DType, Graph, Node, NodeId, NodeSpec, Port, Registry, Result, Subgraph};
+use runnel_core::{
+    Attrs, DType, Facts, Graph, Node, NodeId, NodeSpec, Port, Registry, Result, Subgraph,
+};
+pub use shapes::InferShapes;
+pub(crate) use shapes::sound_facts;
 
 pub(crate) fn add_placeholder(
     graph: &mut Graph,
@@ -26,7 +31,7 @@ pub(crate) fn add_placeholder(
 ///
 /// Nodes are copied in order, so all that a node refers to has been mapped, except a back edge.
 #[derive(Default)]
-struct Mapping {
+pub(crate) struct Mapping {
     nodes: HashMap<NodeId, NodeId>,
     /// Tensors that are not simply the same output of the mapped node.
     ports: HashMap<Port, Port>,
@@ -44,7 +49,7 @@ impl Mapping {
     }
 
     /// `node`, wired to the new graph. Another of its inputs stands in for a back edge.
-    fn spec(&self, node: &Node) -> NodeSpec {
+    pub(crate) fn spec(&self, node: &Node) -> NodeSpec {
         let mut spec = NodeSpec::clone(node);
         let stand_in = node.inputs.iter().find_map(|&port| self.try_port(port));
         for port in &mut spec.inputs {
@@ -55,9 +60,20 @@ impl Mapping {
     }
 
     /// Adds `spec`, which came from [`Self::spec`], as the copy of `node`.
-    fn add(&mut self, graph: &mut Graph, node: &Node, mut spec: NodeSpec) -> Result<()> {
+    fn add(&mut self, graph: &mut Graph, node: &Node, spec: NodeSpec) -> Result<()> {
+        self.add_inferred(graph, node, spec, node.facts().clone())
+    }
+
+    /// Like [`Self::add`], for a copy of which other things are known.
+    pub(crate) fn add_inferred(
+        &mut self,
+        graph: &mut Graph,
+        node: &Node,
+        mut spec: NodeSpec,
+        facts: Arc<[Facts]>,
+    ) -> Result<()> {
         spec.name = graph.unique_name(spec.name);
-        let copy = graph.add_inferred(spec, node.facts().clone())?;
+        let copy = graph.add_inferred(spec, facts)?;
         for (slot, &port) in node.inputs.iter().enumerate() {
             if self.try_port(port).is_none() {
                 self.back_edges.push((copy, slot, port));
@@ -72,7 +88,7 @@ impl Mapping {
         edges.try_for_each(|&(node, slot, source)| graph.close_loop(node, slot, self.port(source)))
     }
 
-    fn finish(
+    pub(crate) fn finish(
         self,
         mut graph: Graph,
         feeds: &[Port],

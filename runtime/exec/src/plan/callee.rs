@@ -53,7 +53,8 @@ impl Callee {
             return Ok(plan.clone());
         }
         let body = instantiate(&session.runtime().registry, &self.library, function, &signature)?;
-        let plan = Arc::new(Plan::new(session, &session.apply_passes(body)?)?);
+        let body = session.specialize(session.apply_passes(body)?)?;
+        let plan = Arc::new(Plan::new(session, &body)?);
         instances.push((signature.attrs().clone(), plan.clone()));
         Ok(plan)
     }

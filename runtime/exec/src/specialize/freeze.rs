@@ -1,0 +1,91 @@
+//! Writing variables' values and feeds' shapes into a subgraph.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use runnel_core::{
+    Attrs, Graph, Node, NodeId, NodeSpec, PartialShape, Port, Registry, Result, Shape, Subgraph,
+    Tensor,
+};
+
+use super::variables::origins;
+use crate::passes::{Mapping, sound_facts};
+
+/// A copy of `subgraph` in which reads of the variables in `values` are constants, and the feeds
+/// have `shapes`, if any are given.
+pub(super) fn freeze(
+    registry: &Registry,
+    subgraph: &Subgraph,
+    values: &HashMap<NodeId, &Tensor>,
+    shapes: &[Shape],
+) -> Result<Subgraph> {
+    let Subgraph { graph, feeds, fetches, targets } = subgraph;
+    let shapes: HashMap<_, _> = feeds.iter().map(|feed| feed.node).zip(shapes).collect();
+    let origins = origins(graph);
+    let value_read_by = |node: &Node| {
+        let source = match node.op.name() {
+            "ReadVariableOp" | "ResourceGather" => origins[node.inputs[0].node.0],
+            "VariableV2" | "Variable" => node.id(),
+            _ => return None,
+        };
+        // A read of the wrong type is left to fail.
+        values.get(&source).filter(|value| node.op.attrs().get("dtype") == Ok(value.dtype()))
+    };
+
+    let mut copy = Graph::with_library(graph.library.clone());
+    let mut mapping = Mapping::default();
+    for node in graph.nodes() {
+        let mut spec = mapping.spec(node);
+        if let Some(&shape) = shapes.get(&node.id()) {
+            let (dtype, shape) = (node.op.output_types()[0].dtype, PartialShape::from(shape));
+            let attrs = Attrs::from_iter([("dtype", dtype.into()), ("shape", shape.into())]);
+            spec.op = Arc::new(registry.bind("Placeholder", attrs)?);
+        } else if let Some(&value) = value_read_by(node) {
+            // Whatever the handle waited for, the read still does.
+            let handle = spec.inputs.first().map(|port| port.node);
+            spec.controls.extend(handle.filter(|&id| copy[id].predecessors().next().is_some()));
+            spec = match node.op.name() {
+                "ResourceGather" => gather(registry, &mut copy, spec, value)?,
+                _ => constant(registry, spec, value)?,
+            };
+        }
+        // A placeholder that was not fed keeps its lack of facts.
+        let is_unchanged_source = spec.inputs.is_empty() && Arc::ptr_eq(&spec.op, &node.op);
+        let facts =
+            if is_unchanged_source { node.facts().clone() } else { sound_facts(&copy, &spec) };
+        mapping.add_inferred(&mut copy, node, spec, facts)?;
+    }
+    mapping.finish(copy, feeds, fetches, targets)
+}
+
+/// A constant with the name, device and control inputs of `like`.
+fn constant(registry: &Registry, like: NodeSpec, value: &Tensor) -> Result<NodeSpec> {
+    let attrs = [("dtype", value.dtype().into()), ("value", value.clone().into())];
+    let op = Arc::new(registry.bind("Const", Attrs::from_iter(attrs))?);
+    Ok(NodeSpec { op, inputs: vec![], ..like })
+}
+
+fn gather(
+    registry: &Registry,
+    graph: &mut Graph,
+    lookup: NodeSpec,
+    table: &Tensor,
+) -> Result<NodeSpec> {
+    if lookup.op.attrs().get::<i64>("batch_dims")? != 0 {
+        return Ok(lookup);
+    }
+    let mut add = |suffix: &str, value: &Tensor| -> Result<Port> {
+        let name = graph.unique_name(format!("{}/{suffix}", lookup.name));
+        let spec = constant(registry, NodeSpec { name, ..lookup.clone() }, value)?;
+        let facts = sound_facts(graph, &spec);
+        Ok(graph.add_inferred(spec, facts)?.output(0))
+    };
+    let axis = Tensor::scalar(0i32)?;
+    let inputs = vec![add("_table", table)?, lookup.inputs[1], add("_axis", &axis)?];
+    let attrs = Attrs::from_iter([
+        ("Tparams", table.dtype().into()),
+        ("Tindices", lookup.op.input_types()[1].dtype.into()),
+        ("Taxis", axis.dtype().into()),
+    ]);
+    Ok(NodeSpec { op: Arc::new(registry.bind("GatherV2", attrs)?), inputs, ..lookup })
+}
