@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::{env, thread};
 
 use runnel_core::{CPU, LocalFileSystem, Registry, Result, ensure};
-use runnel_exec::{InferShapes, Inline, Prune, Runtime};
+use runnel_exec::{Pipeline, Runtime};
 use runnel_ops::CpuDevice;
 
 use crate::SessionOptions;
@@ -31,14 +31,13 @@ pub(crate) fn runtime(options: &SessionOptions) -> Result<Runtime> {
     ensure!(cpu_count <= MAX_CPU_DEVICES, "device_count allows {MAX_CPU_DEVICES} CPUs at most");
     let cpu = CpuDevice::new(thread_count(config.intra_op_parallelism_threads));
     let registry = registry()?;
+    let devices =
+        Vec::from_iter((0..cpu_count).map(|ordinal| Arc::new(cpu.numbered(ordinal)) as _));
+    let Pipeline { passes, specializers } = Pipeline::new(&registry, &devices, config);
     Ok(Runtime {
-        devices: (0..cpu_count).map(|ordinal| Arc::new(cpu.numbered(ordinal)) as _).collect(),
-        passes: vec![
-            Box::new(Inline::new(registry.clone())),
-            Box::new(Prune(registry.clone())),
-            Box::new(InferShapes),
-        ],
-        specializers: vec![],
+        devices,
+        passes,
+        specializers,
         files: Arc::new(LocalFileSystem),
         registry,
         soft_placement: config.allow_soft_placement,

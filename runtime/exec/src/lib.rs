@@ -30,6 +30,6 @@ pub use monitor::timeout;
 pub use node_defs::bind;
 pub use ops::{OPS, can_run};
 pub use partial_run::PartialRun;
-pub use passes::{InferShapes, Inline, Prune};
+pub use passes::{Inline, Pipeline, Prune};
 pub use saved_model::{LoadedModel, load_saved_model};
 pub use session::{Runtime, Session};

@@ -73,7 +73,7 @@ fn place_node<'a>(runtime: &'a Runtime, node: &Node) -> Result<Option<Placement<
 }
 
 /// Reads `/job:x/replica:0/task:0/device:GPU:0` and the older `/gpu:0`. Any part may be left out.
-fn is_requested(request: &str, device: &dyn Device) -> bool {
+pub(crate) fn is_requested(request: &str, device: &dyn Device) -> bool {
     let is = |text: &str, number| text == "*" || text.parse() == Ok(number);
     request.split('/').filter(|part| !part.is_empty()).all(|part| {
         let part = part.strip_prefix("device:").unwrap_or(part);

@@ -1,20 +1,24 @@
 //! The built-in passes, and the copying of nodes that they share.
 
+mod fuse;
 mod inline;
+mod pipeline;
 mod prune;
-mod shapes;
+#[allow(dead_code)]
+mod rewriter;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use inline::Inline;
+use pipeline::Machine;
+pub use pipeline::Pipeline;
 pub use prune::Prune;
 pub(crate) use prune::extract;
+use rewriter::{Rewrite, Rewriter};
 use runnel_core::{
     Attrs, DType, Facts, Graph, Node, NodeId, NodeSpec, Port, Registry, Result, Subgraph,
 };
-pub use shapes::InferShapes;
-pub(crate) use shapes::sound_facts;
 
 pub(crate) fn add_placeholder(
     graph: &mut Graph,

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use runnel_core::{
-    Attrs, Graph, Node, NodeId, NodeSpec, PartialShape, Port, Registry, Result, Shape, Subgraph,
-    Tensor,
+    Attrs, Facts, Graph, Node, NodeId, NodeSpec, PartialShape, Port, Registry, Result, Shape,
+    Subgraph, Tensor,
 };
 
 use super::variables::origins;
-use crate::passes::{Mapping, sound_facts};
+use crate::passes::Mapping;
 
 /// A copy of `subgraph` in which reads of the variables in `values` are constants, and the feeds
 /// have `shapes`, if any are given.
@@ -36,10 +36,10 @@ pub(super) fn freeze(
     let mut mapping = Mapping::default();
     for node in graph.nodes() {
         let mut spec = mapping.spec(node);
+        // The specializers infer all other facts from those of the feeds.
+        let mut facts = Arc::<[Facts]>::default();
         if let Some(&shape) = shapes.get(&node.id()) {
-            let (dtype, shape) = (node.op.output_types()[0].dtype, PartialShape::from(shape));
-            let attrs = Attrs::from_iter([("dtype", dtype.into()), ("shape", shape.into())]);
-            spec.op = Arc::new(registry.bind("Placeholder", attrs)?);
+            facts = Arc::new([Facts { shape: PartialShape::from(shape), ..Facts::default() }]);
         } else if let Some(&value) = value_read_by(node) {
             // Whatever the handle waited for, the read still does.
             let handle = spec.inputs.first().map(|port| port.node);
@@ -49,10 +49,6 @@ pub(super) fn freeze(
                 _ => constant(registry, spec, value)?,
             };
         }
-        // A placeholder that was not fed keeps its lack of facts.
-        let is_unchanged_source = spec.inputs.is_empty() && Arc::ptr_eq(&spec.op, &node.op);
-        let facts =
-            if is_unchanged_source { node.facts().clone() } else { sound_facts(&copy, &spec) };
         mapping.add_inferred(&mut copy, node, spec, facts)?;
     }
     mapping.finish(copy, feeds, fetches, targets)
@@ -77,8 +73,7 @@ fn gather(
     let mut add = |suffix: &str, value: &Tensor| -> Result<Port> {
         let name = graph.unique_name(format!("{}/{suffix}", lookup.name));
         let spec = constant(registry, NodeSpec { name, ..lookup.clone() }, value)?;
-        let facts = sound_facts(graph, &spec);
-        Ok(graph.add_inferred(spec, facts)?.output(0))
+        Ok(graph.add_inferred(spec, Arc::default())?.output(0))
     };
     let axis = Tensor::scalar(0i32)?;
     let inputs = vec![add("_table", table)?, lookup.inputs[1], add("_axis", &axis)?];
