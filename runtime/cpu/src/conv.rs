@@ -37,6 +37,15 @@ impl PackedFilter {
         }
         Ok(Self { groups, shape })
     }
+
+    /// Writes the filter back into `out` as it was given.
+    pub fn unpack(&self, out: &mut [f32]) {
+        let outputs = self.shape[3];
+        for (index, group) in self.groups.iter().enumerate() {
+            let out = out.get_mut(index * (outputs / self.groups.len())..).unwrap_or_default();
+            group.unpack(out, [outputs, 1]);
+        }
+    }
 }
 
 impl Cpu<'_> {

@@ -1,29 +1,19 @@
 //! What happens to sums between the registers and the output.
 
-use std::slice;
-
-use crate::Function;
+use crate::Activation;
 use crate::pool::SharedMut;
 use crate::simd::{Isa, LANES, Vector};
 
-/// Turns each sum of a product or convolution into `activation(sum + bias + residual)`.
+/// Turns each sum of a product or convolution into `activation(sum * scale + bias + residual)`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Epilogue<'a> {
     /// One value for each column or channel of the output.
+    pub scale: Option<&'a [f32]>,
+    /// Likewise.
     pub bias: Option<&'a [f32]>,
     /// One value for each element of the output.
     pub residual: Option<&'a [f32]>,
     pub activation: Activation,
-}
-
-/// The last step of an [`Epilogue`]. Each keeps NaN.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Activation {
-    #[default]
-    Identity,
-    Relu,
-    Relu6,
-    Function(Function),
 }
 
 /// A row-major output that several tasks fill, tile by tile.
@@ -62,7 +52,8 @@ impl<'a> Output<'a> {
         epilogue: Epilogue<'a>,
     ) -> Self {
         assert_eq!(data.len(), rows.saturating_mul(width), "wrong output length");
-        assert!(epilogue.bias.is_none_or(|bias| bias.len() == width), "wrong bias length");
+        let fits = |values: Option<&[f32]>| values.is_none_or(|values| values.len() == width);
+        assert!(fits(epilogue.scale) && fits(epilogue.bias), "wrong scale or bias length");
         let residual_fits = epilogue.residual.is_none_or(|residual| residual.len() == data.len());
         assert!(residual_fits, "wrong residual length");
         Self { data: SharedMut::new(data), width, epilogue }
@@ -86,6 +77,16 @@ impl<'a> Output<'a> {
                 add(&mut sums, target, width, place);
             }
             if place.is_last {
+                if let Some(scale) = self.epilogue.scale {
+                    for index in 0..VECTORS {
+                        let (col, lanes) =
+                            (place.col + index * LANES, place.lanes::<VECTORS>(index));
+                        let scale = V::read(scale.as_ptr().add(col), lanes);
+                        for sums in &mut sums {
+                            sums[index] = sums[index] * scale;
+                        }
+                    }
+                }
                 if let Some(bias) = self.epilogue.bias {
                     add(&mut sums, bias.as_ptr().add(place.col), 0, place);
                 }
@@ -95,7 +96,7 @@ impl<'a> Output<'a> {
                 match self.epilogue.activation {
                     Activation::Relu => rectify(&mut sums, f32::INFINITY),
                     Activation::Relu6 => rectify(&mut sums, 6.0),
-                    Activation::Identity | Activation::Function(_) => {}
+                    _ => {}
                 }
             }
             for (row, sums) in sums.iter().enumerate() {
@@ -113,11 +114,16 @@ impl<'a> Output<'a> {
     /// # Safety
     /// As for `write`.
     pub(crate) unsafe fn activate(&self, isa: Isa, rows: usize, place: Place) {
-        let Activation::Function(function) = self.epilogue.activation else { return };
-        for row in place.row..place.row + rows {
+        let activation = self.epilogue.activation;
+        if activation.fits_in_tile() {
+            return;
+        }
+        let (runs, len) =
+            if place.cols == self.width { (1, rows * self.width) } else { (rows, place.cols) };
+        for row in place.row..place.row + runs {
             let start = self.data.get().wrapping_add(row * self.width + place.col);
             // SAFETY: the caller vouches for this part of the output.
-            function.apply(isa, unsafe { slice::from_raw_parts_mut(start, place.cols) });
+            activation.apply(isa, unsafe { std::slice::from_raw_parts_mut(start, len) });
         }
     }
 }

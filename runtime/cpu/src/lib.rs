@@ -3,6 +3,7 @@
 //! This crate is internal to Runnel: its API may change in any release. Callers validate shapes;
 //! slices whose lengths contradict the shapes given with them cause a panic.
 
+mod activation;
 mod conv;
 mod depthwise;
 mod epilogue;
@@ -12,11 +13,15 @@ mod matrix;
 mod memory;
 mod pool;
 mod pooling;
+mod scratch;
 mod simd;
 mod window;
 
+use std::sync::LazyLock;
+
+pub use activation::Activation;
 pub use conv::PackedFilter;
-pub use epilogue::{Activation, Epilogue};
+pub use epilogue::Epilogue;
 pub use gemm::PackedMatrix;
 pub use maths::Function;
 pub use matrix::Matrix;
@@ -37,5 +42,11 @@ impl<'a> Cpu<'a> {
     /// Runs on `pool` with [`Isa::active`].
     pub fn new(pool: &'a Pool) -> Self {
         Self { pool, isa: Isa::active() }
+    }
+
+    /// The same instruction set on the calling thread only, for work inside a task.
+    pub fn alone(self) -> Cpu<'static> {
+        static NO_WORKERS: LazyLock<Pool> = LazyLock::new(|| Pool::new(1));
+        Cpu { pool: &NO_WORKERS, isa: self.isa }
     }
 }

@@ -41,6 +41,17 @@ impl PackedMatrix {
         Ok(Self { lines, rows, cols })
     }
 
+    /// Writes the matrix back into `out`, with `strides` from one row and one column to the next.
+    pub fn unpack(&self, out: &mut [f32], [row_stride, col_stride]: [usize; 2]) {
+        for (panel, lines) in self.lines.chunks(self.rows.max(1)).enumerate() {
+            for (row, Line(values)) in lines.iter().enumerate() {
+                for (col, &value) in (panel * PANEL_COLS..self.cols).zip(values) {
+                    out[row * row_stride + col * col_stride] = value;
+                }
+            }
+        }
+    }
+
     pub(crate) fn columns(&self) -> Columns<'_> {
         let (start, len) = (self.lines.as_ptr().cast(), self.lines.len() * PANEL_COLS);
         Columns {

@@ -6,7 +6,7 @@ mod pool;
 mod products;
 
 use fastrand::Rng;
-use runnel_cpu::{Activation, Cpu, Epilogue, Function, Isa, Pool};
+use runnel_cpu::{Activation, Cpu, Epilogue, Isa, Pool};
 
 /// Calls `check` with `cases` seeds on each instruction set, each with several thread counts.
 fn for_each_case(cases: u64, check: impl Fn(Cpu, &mut Rng)) {
@@ -42,6 +42,7 @@ fn assert_sums_close(actual: &[f32], expected: &[f64], terms: usize) {
 }
 
 struct RandomEpilogue {
+    scale: Option<Vec<f32>>,
     bias: Option<Vec<f32>>,
     residual: Option<Vec<f32>>,
     activation: Activation,
@@ -49,30 +50,48 @@ struct RandomEpilogue {
 
 impl RandomEpilogue {
     fn new(rng: &mut Rng, rows: usize, cols: usize) -> Self {
-        use Activation::{Identity, Relu, Relu6};
+        use Activation::*;
+        let (leaky, tanh) = (LeakyRelu(0.3), Function(runnel_cpu::Function::Tanh));
         Self {
+            scale: rng.bool().then(|| random_values(rng, cols)),
             bias: rng.bool().then(|| random_values(rng, cols)),
             residual: rng.bool().then(|| random_values(rng, rows * cols)),
-            activation: pick(rng, &[Identity, Relu, Relu6, Activation::Function(Function::Tanh)]),
+            activation: pick(
+                rng,
+                &[Identity, Relu, Relu6, leaky, Swish, HardSigmoid, HardSwish, tanh],
+            ),
         }
     }
 
     fn borrow(&self) -> Epilogue<'_> {
-        let (bias, residual) = (self.bias.as_deref(), self.residual.as_deref());
-        Epilogue { bias, residual, activation: self.activation }
+        let [scale, bias, residual] =
+            [&self.scale, &self.bias, &self.residual].map(Option::as_deref);
+        Epilogue { scale, bias, residual, activation: self.activation }
     }
 
     fn apply(&self, sums: &mut [f64]) {
         for (index, sum) in sums.iter_mut().enumerate() {
+            if let Some(scale) = &self.scale {
+                *sum *= f64::from(scale[index % scale.len()]);
+            }
             for addend in self.bias.iter().chain(&self.residual) {
                 *sum += f64::from(addend[index % addend.len()]);
             }
-            *sum = match self.activation {
-                Activation::Identity => *sum,
-                Activation::Relu => sum.max(0.0),
-                Activation::Relu6 => sum.clamp(0.0, 6.0),
-                Activation::Function(function) => maths::reference(function, *sum),
-            };
+            *sum = activated(self.activation, *sum);
         }
+    }
+}
+
+fn activated(activation: Activation, x: f64) -> f64 {
+    match activation {
+        Activation::Identity => x,
+        Activation::Relu => x.clamp(0.0, f64::INFINITY),
+        Activation::Relu6 => x.clamp(0.0, 6.0),
+        Activation::LeakyRelu(slope) if x < 0.0 => x * f64::from(slope),
+        Activation::LeakyRelu(_) => x,
+        Activation::Swish => x / (1.0 + (-x).exp()),
+        Activation::HardSigmoid => (x + 3.0).clamp(0.0, 6.0) / 6.0,
+        Activation::HardSwish => x * (x + 3.0).clamp(0.0, 6.0) / 6.0,
+        Activation::Function(function) => maths::reference(function, x),
     }
 }

@@ -2,13 +2,15 @@
 
 mod backward;
 mod depthwise;
+mod fused;
 mod patches;
 
 use runnel_core::{
     DType, KernelContext, Op, Result, ShapeContext, Tensor, ensure, error, merge_dim,
 };
-use runnel_cpu::{Cpu, Epilogue, PackedFilter};
+use runnel_cpu::{Cpu, Epilogue};
 
+use crate::support::packed::packed_filter;
 use crate::support::window::{Sliding, Volume};
 use crate::support::{CpuContext, exhausted, via_f32};
 
@@ -22,6 +24,8 @@ pub(crate) const OPS: &[Op] = &[
     CONV_3D,
     backward::CONV_3D_INPUT,
     backward::CONV_3D_FILTER,
+    fused::CONV_2D,
+    fused::DEPTHWISE_CONV_2D,
 ];
 
 const CONV_2D: Op = Op::new("Conv2D")
@@ -173,7 +177,7 @@ impl Convolution {
         let is_depthwise = self.inputs == 1 && self.groups() > 1;
         match (unknown, result.dtype()) {
             (Unknown::Output, DType::F32) if result.rank() == 4 => {
-                convolve_tuned(cpu, self, known, result)
+                self.convolve(cpu, known, Epilogue::default(), result)
             }
             (Unknown::Input, dtype) if is_depthwise && dtype.is_float() => {
                 dispatch!(dtype, T in floats => {
@@ -185,6 +189,26 @@ impl Convolution {
             }),
             _ => patches::solve(cpu, self, unknown, known, result),
         }
+    }
+
+    /// Overwrites `output`, for flat `float32` images.
+    fn convolve(
+        &self,
+        cpu: Cpu,
+        [images, filter]: [&Tensor; 2],
+        epilogue: Epilogue,
+        output: &mut Tensor,
+    ) -> Result<()> {
+        let (window, groups) = (&self.volume.plane, self.groups());
+        let (images, out) = (images.as_slice()?, output.as_mut_slice()?);
+        if self.inputs == 1 && groups > 1 {
+            let (weights, multiplier) = (filter.as_slice()?, self.outputs / groups);
+            let result = cpu.depthwise_conv2d(window, images, weights, multiplier, epilogue, out);
+            return result.map_err(exhausted);
+        }
+        let shape = [window.rows.size, window.cols.size, self.inputs, self.outputs];
+        cpu.conv2d(window, images, &*packed_filter(cpu, filter, shape, groups)?, epilogue, out);
+        Ok(())
     }
 }
 
@@ -202,22 +226,4 @@ fn conv<const N: usize>(cx: &mut KernelContext, kind: Kind) -> Result<()> {
     let mut output = Tensor::zeros(images.dtype(), &conv.volume.output_dims::<N>(conv.outputs))?;
     conv.solve(Cpu::new(pool), Unknown::Output, [&images, &filter], &mut output)?;
     cx.set_output(0, sliding.layout.write_images::<N>(pool, output)?)
-}
-
-fn convolve_tuned(
-    cpu: Cpu,
-    &Convolution { volume: Volume { plane: ref window, .. }, inputs, outputs }: &Convolution,
-    [images, filter]: [&Tensor; 2],
-    output: &mut Tensor,
-) -> Result<()> {
-    let (images, weights, out) = (images.as_slice()?, filter.as_slice()?, output.as_mut_slice()?);
-    let shape = [window.rows.size, window.cols.size, inputs, outputs];
-    let (groups, epilogue) = (window.channels / inputs, Epilogue::default());
-    if inputs == 1 && groups > 1 {
-        let result = cpu.depthwise_conv2d(window, images, weights, outputs / groups, epilogue, out);
-        return result.map_err(exhausted);
-    }
-    let pack = || PackedFilter::new(cpu.pool, weights, shape, groups).map_err(exhausted);
-    cpu.conv2d(window, images, &*filter.derived(&[groups], pack)?, epilogue, out);
-    Ok(())
 }

@@ -1,8 +1,9 @@
 //! Batched matrix products of tensors, for every op that needs one.
 
 use runnel_core::{DType, Element, Result, Shape, Tensor, ensure, invalid};
-use runnel_cpu::{Cpu, Epilogue, Matrix, OutOfMemory, PackedMatrix};
+use runnel_cpu::{Cpu, Epilogue, Matrix, OutOfMemory};
 
+use crate::support::packed::packed_matrix;
 use crate::support::{Number, Strides, broadcast_strides, exhausted};
 
 /// A tensor whose last two axes are matrices.
@@ -41,10 +42,12 @@ pub(super) fn multiply(cpu: Cpu, mut a: Factor, b: Factor) -> Result<Tensor> {
     let mut batch = batch.map_err(|error| error.context(cannot()))?;
     let mut dims = batch.to_dims();
     dims.extend([a.rows, b.cols]);
-    let mut output = Tensor::zeros(a.tensor.dtype(), &dims)?;
+    let dtype = a.tensor.dtype();
     if a.tensor.is_empty() || b.tensor.is_empty() {
-        return Ok(output);
+        return Tensor::zeros(dtype, &dims);
     }
+    let allocate = if dtype == DType::F32 { Tensor::for_overwrite } else { Tensor::zeros };
+    let mut output = allocate(dtype, &dims)?;
 
     let has_one_b = b.tensor.len() == b.rows * b.cols;
     if has_one_b && !a.is_transposed {
@@ -54,13 +57,15 @@ pub(super) fn multiply(cpu: Cpu, mut a: Factor, b: Factor) -> Result<Tensor> {
     let strides = [&a, &b].map(|factor| broadcast_strides(factor.batch(), batch.rank()));
     let pairs = Pairs { cpu, a, b, batch, strides };
     let b = &pairs.b;
-    match output.dtype() {
+    match dtype {
         // Only what something else holds, such as a constant or a variable, can come again.
         DType::F32 if has_one_b && b.cols > 1 && !b.tensor.is_unique() => {
-            let matrix = b.matrix(b.tensor.as_slice()?, 0);
-            let pack = || PackedMatrix::new(cpu.pool, matrix).map_err(exhausted);
-            let packed = b.tensor.derived(&[b.is_transposed.into()], pack)?;
-            pairs.multiply(&mut output, &|a, _, out| cpu.gemm(a, &packed, Epilogue::default(), out))
+            let packed = packed_matrix(cpu, &b.tensor, [b.rows, b.cols], b.is_transposed)?;
+            let (a, left) = (&pairs.a, pairs.a.tensor.as_slice()?);
+            cpu.batch([a.rows, a.cols, b.cols], output.as_mut_slice()?, &|index, out| {
+                cpu.gemm(a.matrix(left, index), &packed, Epilogue::default(), out)
+            })
+            .map_err(exhausted)
         }
         DType::F32 => pairs.multiply(&mut output, &|a, b, out| cpu.matmul(a, b, out)),
         DType::F64 => pairs.multiply(&mut output, &|a, b, out| {

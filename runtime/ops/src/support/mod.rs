@@ -12,6 +12,7 @@ mod map;
 pub mod movement;
 mod number;
 pub mod operands;
+pub mod packed;
 mod precision;
 mod strided;
 pub mod window;

@@ -8,7 +8,7 @@ use runnel_cpu::{PackedFilter, PackedMatrix};
 use crate::eager::{AttrList, Eager, sliding};
 
 /// Applies 2x2 weights from a variable to `[1, 10]`, with `rank` axes for both.
-fn check<Packed: Any + Send + Sync>(op: &str, attrs: AttrList, rank: usize, key: usize) {
+fn check<Packed: Any + Send + Sync>(op: &str, attrs: AttrList, rank: usize, key: &[usize]) {
     let eager = Eager::new();
     let tensor = |values: &[f32]| {
         Tensor::from_slice(&[1, 1, values.len() / 2, 2][4 - rank..], values).unwrap()
@@ -17,7 +17,7 @@ fn check<Packed: Any + Send + Sync>(op: &str, attrs: AttrList, rank: usize, key:
     let declaration = [dtype.clone(), ("shape", PartialShape::UNKNOWN.into())];
     let handle = eager.run("VarHandleOp", &[], &declaration).unwrap();
     let read = || eager.run("ReadVariableOp", &handle, &declaration[..1]).unwrap().remove(0);
-    let is_packed = || read().derived::<Packed>(&[key], || Err(invalid!("not packed"))).is_ok();
+    let is_packed = || read().derived::<Packed>(key, || Err(invalid!("not packed"))).is_ok();
 
     for (write, value, expected) in [
         ("AssignVariableOp", [1.0, 2.0, 3.0, 4.0], [31.0, 42.0]),
@@ -36,10 +36,10 @@ fn check<Packed: Any + Send + Sync>(op: &str, attrs: AttrList, rank: usize, key:
 
 #[test]
 fn matmul() {
-    check::<PackedMatrix>("MatMul", &[], 2, 0);
+    check::<PackedMatrix>("MatMul", &[], 2, &[0, 2]);
 }
 
 #[test]
 fn conv2d() {
-    check::<PackedFilter>("Conv2D", &sliding(1, "SAME"), 4, 1);
+    check::<PackedFilter>("Conv2D", &sliding(1, "SAME"), 4, &[1]);
 }
