@@ -92,8 +92,8 @@ pub fn advance(
     run.advance(&session.inner, feeds, fetches, targets)
 }
 
-/// The session's devices, in order of preference.
-pub fn devices(session: &Session) -> &[Arc<dyn core::Device>] {
+/// The session's devices.
+pub fn devices(session: &Session) -> &exec::Devices {
     &session.inner.runtime().devices
 }
 

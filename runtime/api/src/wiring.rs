@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::{env, thread};
 
 use runnel_core::{CPU, LocalFileSystem, Registry, Result, ensure};
-use runnel_exec::{Pipeline, Runtime};
+use runnel_exec::{Devices, Pipeline, Runtime};
 use runnel_ops::CpuDevice;
 
 use crate::SessionOptions;
@@ -31,8 +31,8 @@ pub(crate) fn runtime(options: &SessionOptions) -> Result<Runtime> {
     ensure!(cpu_count <= MAX_CPU_DEVICES, "device_count allows {MAX_CPU_DEVICES} CPUs at most");
     let cpu = CpuDevice::new(thread_count(config.intra_op_parallelism_threads));
     let registry = registry()?;
-    let devices =
-        Vec::from_iter((0..cpu_count).map(|ordinal| Arc::new(cpu.numbered(ordinal)) as _));
+    let cpus = (0..cpu_count).map(|ordinal| Arc::new(cpu.numbered(ordinal)) as _);
+    let devices = Devices::new(cpus.collect(), registry.clone(), config)?;
     let Pipeline { passes, specializers } = Pipeline::new(&registry, &devices, config);
     Ok(Runtime {
         devices,

@@ -32,6 +32,7 @@ pub unsafe extern "C" fn TF_SessionListDevices(
     let (session, status) = unsafe { (session.as_ref(), status.as_mut()) };
     guard(status, ptr::null_mut(), || {
         let devices = internal::devices(&required(session, "session")?.inner);
+        devices.refresh()?;
         let entries = devices.iter().map(|device| Entry {
             name: c_string(&device.name()),
             device_type: c_string(device.device_type()),

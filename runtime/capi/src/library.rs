@@ -3,14 +3,15 @@
 use std::ffi::{CString, c_char};
 use std::ptr;
 
-use runnel::internal::core::{error, log_listeners};
+use runnel::internal::core::log_listeners;
 
 use crate::boundary::{c_str, delete, guard, new_handle, required};
+use crate::plugins::SharedLibrary;
 use crate::{TF_Buffer, TF_Status};
 
 pub struct TF_Library {
     /// The serialized `OpList` of what it registered. No function registers ops, so it is empty.
-    ops: TF_Buffer,
+    pub(crate) ops: TF_Buffer,
 }
 
 #[unsafe(no_mangle)]
@@ -21,13 +22,8 @@ pub unsafe extern "C" fn TF_LoadLibrary(
     // SAFETY: the caller vouches for non-null pointers.
     let (path, status) = unsafe { (c_str(path), status.as_mut()) };
     guard(status, ptr::null_mut(), || {
-        let path = required(path, "path")?;
-        // SAFETY: the caller vouches for the library's constructors. It is never unloaded.
-        if unsafe { libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL) }.is_null() {
-            // SAFETY: the message lasts until this thread's next call to the loader.
-            let cause = unsafe { c_str(libc::dlerror()) }.unwrap_or(path);
-            return Err(error!(NotFound, "cannot load a library: {}", cause.to_string_lossy()));
-        }
+        // SAFETY: the caller vouches for the library's constructors.
+        unsafe { SharedLibrary::open(required(path, "path")?) }?;
         Ok(new_handle(TF_Library { ops: TF_Buffer::EMPTY }))
     })
 }

@@ -25,6 +25,12 @@ impl TF_Status {
         }
     }
 
+    /// What foreign code has reported.
+    pub(crate) fn to_result(&self) -> runnel::Result<()> {
+        let error = |code| Error::new(code, self.message.to_string_lossy());
+        Code::from_number(self.code).map(error).map_or(Ok(()), Err)
+    }
+
     pub(crate) fn report(&mut self, error: Option<&Error>) {
         match error {
             Some(error) => *self = Self::new(error.code() as c_int, c_string(error.message())),

@@ -45,6 +45,10 @@ pub struct ShapeContext<'a> {
 }
 
 impl<'a> ShapeContext<'a> {
+    pub fn op(&self) -> &'a BoundOp {
+        self.op
+    }
+
     pub fn attrs(&self) -> &'a Attrs {
         self.op.attrs()
     }

@@ -2,8 +2,11 @@
 
 use std::sync::Arc;
 
+use runnel_proto::ConfigProto;
+
 use crate::{
-    Attrs, BoundOp, DType, Device, FileSystem, FromAttr, KernelFn, Resources, Result, Tensor,
+    Attrs, BoundOp, DType, Device, FileSystem, FromAttr, Graph, KernelFn, Node, Resources, Result,
+    Tensor,
 };
 
 /// Computes a node's outputs. Several threads may run one kernel at once.
@@ -12,6 +15,11 @@ use crate::{
 /// the kernel's to check. A stateful op's kernel lives as long as its session.
 pub trait Kernel: Send + Sync {
     fn run(&self, cx: &mut KernelContext) -> Result<()>;
+
+    /// Shows the kernel each graph that it is planned for. An eager op's kernel sees none.
+    fn introduce(&self, _graph: &Graph, _node: &Node, _config: &ConfigProto) -> Result<()> {
+        Ok(())
+    }
 }
 
 impl Kernel for KernelFn {
@@ -59,6 +67,10 @@ impl<'a> KernelContext<'a> {
         outputs: &'a mut [Option<Tensor>],
     ) -> Self {
         Self { setup, inputs, outputs }
+    }
+
+    pub fn setup(&self) -> KernelSetup<'a> {
+        self.setup
     }
 
     pub fn op(&self) -> &'a BoundOp {

@@ -34,7 +34,7 @@ mod weights;
 pub use arena::Arena;
 pub use attr::{AttrValue, Attrs, FromAttr, FunctionRef};
 pub use bound::{BoundOp, Definition};
-pub use device::{CPU, Device, DeviceMemory, Stream};
+pub use device::{ANY_ACCELERATOR, CPU, Device, DeviceFactory, DeviceMemory, Stream};
 pub use dtype::{DType, PortType};
 pub use element::{ByteString, Element, Handle, Item, ItemKind};
 pub use emit::{Backward, Emit, Gradients, Value};

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use crate::{DType, Error, PartialShape, Result, Tensor, ensure, error, invalid};
+use crate::{DType, Error, PartialShape, Result, Stream, Tensor, ensure, error, invalid};
 
 /// A session's variables and other shared objects, by container and name.
 #[derive(Default)]
@@ -27,7 +27,7 @@ impl Resources {
 /// A mutable tensor, behind both resource handles and TensorFlow 1 references.
 ///
 /// A read shares the elements and a write copies them only if a reader still holds them, so
-/// reads are free and never see a write half done.
+/// reads are free and never see a write half done. The value moves to the device that uses it.
 pub struct Variable {
     name: String,
     dtype: DType,
@@ -61,8 +61,13 @@ impl Variable {
 
     /// The value, which must be of type `dtype`.
     pub fn read(&self, dtype: DType) -> Result<Tensor> {
+        self.read_on(dtype, None)
+    }
+
+    /// [`Self::read`] for a kernel whose tensors are in the memory that `stream` reaches.
+    pub fn read_on(&self, dtype: DType, stream: Option<&dyn Stream>) -> Result<Tensor> {
         self.expect_dtype(dtype)?;
-        self.lock().clone().ok_or_else(|| self.uninitialized())
+        self.settle(&mut self.lock(), stream).cloned()
     }
 
     pub fn assign(&self, value: Tensor) -> Result<()> {
@@ -77,8 +82,35 @@ impl Variable {
         dtype: DType,
         change: impl FnOnce(&mut Tensor) -> Result<()>,
     ) -> Result<()> {
+        self.update_on(dtype, None, change)
+    }
+
+    /// [`Self::update`] for a kernel whose tensors are in the memory that `stream` reaches.
+    pub fn update_on(
+        &self,
+        dtype: DType,
+        stream: Option<&dyn Stream>,
+        change: impl FnOnce(&mut Tensor) -> Result<()>,
+    ) -> Result<()> {
         self.expect_dtype(dtype)?;
-        change(self.lock().as_mut().ok_or_else(|| self.uninitialized())?)
+        change(self.settle(&mut self.lock(), stream)?)
+    }
+
+    /// Moves the locked `value` to the memory that `stream` reaches.
+    pub fn settle<'a>(
+        &self,
+        value: &'a mut Option<Tensor>,
+        stream: Option<&dyn Stream>,
+    ) -> Result<&'a mut Tensor> {
+        let value = value.as_mut().ok_or_else(|| self.uninitialized())?;
+        if !value.is_on(stream) {
+            *value = value.clone().moved_to(stream)?;
+        }
+        Ok(value)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     fn expect_dtype(&self, dtype: DType) -> Result<()> {
@@ -86,7 +118,8 @@ impl Variable {
         Ok(())
     }
 
-    fn lock(&self) -> MutexGuard<'_, Option<Tensor>> {
+    /// The value, wherever it is, for a writer that cannot do its work inside a closure.
+    pub fn lock(&self) -> MutexGuard<'_, Option<Tensor>> {
         self.value.lock().unwrap_or_else(PoisonError::into_inner)
     }
 

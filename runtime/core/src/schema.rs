@@ -271,7 +271,8 @@ impl AttrSpec {
         })
     }
 
-    fn check(&self, value: &AttrValue) -> Result<()> {
+    /// Refuses a value of the wrong kind, or outside the limits.
+    pub fn check(&self, value: &AttrValue) -> Result<()> {
         let Self { name, kind, .. } = self;
         ensure!(
             value.list_len().is_some() == self.is_list

@@ -5,6 +5,7 @@
 pub mod building;
 mod checkpoint;
 mod control_flow;
+mod devices;
 mod emitter;
 pub mod export;
 mod function;
@@ -23,6 +24,7 @@ mod specialize;
 
 pub use checkpoint::CheckpointReader;
 pub use control_flow::CONTROL_FLOW_OPS;
+pub use devices::Devices;
 pub use emitter::GraphEmitter;
 pub use import::{add_function, decode_graph, import, import_with};
 pub use import_options::{COLOCATION_ATTR, COLOCATION_MARK, ImportOptions, Imported, Source};

@@ -23,6 +23,7 @@ pub(crate) enum Memory {
 
 /// Places every node but those that steer the run, or lists every op that cannot run.
 pub(crate) fn place<'a>(runtime: &'a Runtime, graph: &Graph) -> Result<Vec<Option<Placement<'a>>>> {
+    runtime.devices.refresh()?;
     let mut placements = Vec::with_capacity(graph.nodes().len());
     let (mut missing, mut first) = (BTreeSet::new(), None);
     for node in graph.nodes() {
@@ -61,7 +62,9 @@ fn place_node<'a>(runtime: &'a Runtime, node: &Node) -> Result<Option<Placement<
         let kernel = runtime.registry.kernel(&node.op, device.device_type())?;
         Some((!is_requested(&node.device, &**device), Placement { device: index, kernel }))
     });
-    match candidates.min_by_key(|(unrequested, _)| *unrequested) {
+    match candidates
+        .min_by_key(|(unrequested, it)| (*unrequested, -runtime.devices[it.device].priority()))
+    {
         Some((true, _)) if !runtime.soft_placement => Err(invalid!(
             "cannot assign a device: it asks for '{}', which is absent or cannot run it; the \
              devices are {}. Set allow_soft_placement to run it elsewhere",

@@ -6,11 +6,12 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use runnel_core::{
-    Arena, BoundOp, Code, DType, Device, Environment, Error, FileSystem, Graph, Kernel,
-    KernelSetup, Node, NodeId, Pass, Port, Registry, Resources, Result, Subgraph, Tensor, ensure,
+    Arena, BoundOp, Code, DType, Environment, Error, FileSystem, Graph, Kernel, KernelSetup, Node,
+    NodeId, Pass, Port, Registry, Resources, Result, Subgraph, Tensor, ensure,
 };
 use runnel_proto::{RunMetadata, RunOptions};
 
+use crate::Devices;
 use crate::monitor::Monitor;
 use crate::passes::extract;
 use crate::placement::Placement;
@@ -23,8 +24,7 @@ const MAX_REQUESTS: usize = 128;
 /// The parts that a session is put together from.
 pub struct Runtime {
     pub registry: Arc<Registry>,
-    /// In order of preference.
-    pub devices: Vec<Arc<dyn Device>>,
+    pub devices: Devices,
     /// Applied in order to the part of the graph that a run needs.
     pub passes: Vec<Box<dyn Pass>>,
     /// Applied after `passes`, once variables that a run only reads have become constants and the
@@ -62,6 +62,7 @@ struct Request {
 struct StatefulKernel {
     /// Tells apart nodes to which inlining gave the same name in different plans.
     op: Arc<BoundOp>,
+    device: usize,
     kernel: Arc<dyn Kernel>,
 }
 
@@ -226,16 +227,23 @@ impl Session {
         let setup =
             KernelSetup { node_name: &node.name, op, device, environment: &self.environment };
         let build = || (placement.kernel.build)(&setup).map(Arc::from);
-        if !op.schema().stateful {
+        if !op.schema().stateful && !placement.kernel.is_foreign {
             return build();
         }
         let mut all = self.stateful_kernels.lock().unwrap_or_else(PoisonError::into_inner);
         let named = all.entry(node.name.clone()).or_default();
-        if let Some(known) = named.iter().find(|known| Arc::ptr_eq(&known.op, &node.op)) {
+        if let Some(known) = named
+            .iter()
+            .find(|known| Arc::ptr_eq(&known.op, &node.op) && known.device == placement.device)
+        {
             return Ok(known.kernel.clone());
         }
         let kernel: Arc<dyn Kernel> = build()?;
-        named.push(StatefulKernel { op: node.op.clone(), kernel: kernel.clone() });
+        named.push(StatefulKernel {
+            op: node.op.clone(),
+            device: placement.device,
+            kernel: kernel.clone(),
+        });
         Ok(kernel)
     }
 }

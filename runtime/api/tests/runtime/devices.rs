@@ -1,6 +1,6 @@
 //! Placement, on a pretend accelerator whose memory the host cannot read.
 
-use std::sync::{Arc, Mutex, RwLock};
+use std::sync::{Arc, Mutex, RwLock, Weak};
 
 use runnel_core::{
     DType, Device, DeviceMemory, Graph, KernelDef, KernelFn, LocalFileSystem, Registry, Result,
@@ -11,14 +11,20 @@ use runnel_ops::CpuDevice;
 
 use crate::text;
 
-#[derive(Default)]
-struct Accelerator {
+struct Accelerator(Arc<Queue>);
+
+struct Queue {
     log: Mutex<Vec<&'static str>>,
+    this: Weak<Self>,
 }
 
-struct Memory(Tensor);
+struct Memory(Tensor, Arc<Queue>);
 
-impl DeviceMemory for Memory {}
+impl DeviceMemory for Memory {
+    fn stream(&self) -> &dyn Stream {
+        &*self.1
+    }
+}
 
 impl Device for Accelerator {
     fn device_type(&self) -> &str {
@@ -26,17 +32,17 @@ impl Device for Accelerator {
     }
 
     fn stream(&self) -> Option<&dyn Stream> {
-        Some(self)
+        Some(&*self.0)
     }
 }
 
-impl Stream for Accelerator {
+impl Stream for Queue {
     fn upload(&self, tensor: &Tensor) -> Result<Tensor> {
         self.log.lock().unwrap().push("upload");
         Ok(Tensor::on_device(
             tensor.dtype(),
             tensor.shape().clone(),
-            Box::new(Memory(tensor.clone())),
+            Box::new(Memory(tensor.clone(), self.this.upgrade().unwrap())),
         ))
     }
 
@@ -63,10 +69,9 @@ fn check(dtype: &str, second_device: &str, expected: &[&str]) {
     let mut registry = Registry::default();
     runnel_ops::FAMILIES.iter().for_each(|ops| registry.add_ops(ops).unwrap());
     let kernel = KernelDef {
-        device_type: "XPU".into(),
         constraints: vec![("T".into(), DType::F32)],
         host_memory: vec!["shape".into()],
-        build: Arc::new(move |_| Ok(Box::new(reshape))),
+        ..KernelDef::new("XPU", move |_| Ok(Box::new(reshape)))
     };
     registry.add_kernel("Reshape", kernel).unwrap();
 
@@ -80,10 +85,12 @@ fn check(dtype: &str, second_device: &str, expected: &[&str]) {
     runnel_exec::import(&mut graph, &registry, def, "").unwrap();
     let fetches = ["x", "second"].map(|name| graph.find_port(name).unwrap());
 
-    let accelerator = Arc::new(Accelerator::default());
+    let queue = Arc::new_cyclic(|this| Queue { log: Mutex::default(), this: this.clone() });
+    let devices: Vec<Arc<dyn Device>> =
+        vec![Arc::new(CpuDevice::new(1)), Arc::new(Accelerator(queue.clone()))];
     let session = Session::new(Runtime {
         registry: Arc::new(registry),
-        devices: vec![accelerator.clone(), Arc::new(CpuDevice::new(1))],
+        devices: devices.into(),
         passes: vec![],
         specializers: vec![],
         files: Arc::new(LocalFileSystem),
@@ -92,7 +99,7 @@ fn check(dtype: &str, second_device: &str, expected: &[&str]) {
     });
     let results = session.run(&RwLock::new(graph), vec![], &fetches, &[]).unwrap();
     assert_eq!(results[1], results[0].clone().reshape(&[4]).unwrap());
-    assert_eq!(*accelerator.log.lock().unwrap(), expected);
+    assert_eq!(*queue.log.lock().unwrap(), expected);
 }
 
 #[test]

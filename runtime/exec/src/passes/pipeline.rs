@@ -6,6 +6,7 @@ use runnel_core::{Device, NodeSpec, Pass, Registry, Result, Subgraph};
 use runnel_proto::ConfigProto;
 
 use super::{Inline, Rewrite, Rewriter, fuse};
+use crate::Devices;
 use crate::placement::is_requested;
 
 /// The optimizer's two halves, as [`crate::Runtime`] holds them.
@@ -15,8 +16,8 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    pub fn new(registry: &Arc<Registry>, devices: &[Arc<dyn Device>], _: &ConfigProto) -> Self {
-        let machine = Arc::new(Machine { registry: registry.clone(), devices: devices.to_vec() });
+    pub fn new(registry: &Arc<Registry>, devices: &Devices, _: &ConfigProto) -> Self {
+        let machine = Arc::new(Machine { registry: registry.clone(), devices: devices.clone() });
         let rewrites = |rewrites| Box::new(Rewrites { machine: machine.clone(), rewrites });
         Self {
             passes: vec![Box::new(Inline::new(registry.clone())), rewrites(vec![])],
@@ -28,8 +29,7 @@ impl Pipeline {
 /// What a graph is optimized for.
 pub(crate) struct Machine {
     pub(crate) registry: Arc<Registry>,
-    /// In order of preference.
-    pub(crate) devices: Vec<Arc<dyn Device>>,
+    pub(crate) devices: Devices,
 }
 
 impl Machine {
@@ -38,7 +38,7 @@ impl Machine {
         let devices = self.devices.iter().map(|device| &**device);
         devices
             .filter(|device| self.registry.kernel(&node.op, device.device_type()).is_some())
-            .min_by_key(|&device| !is_requested(&node.device, device))
+            .min_by_key(|&device| (!is_requested(&node.device, device), -device.priority()))
     }
 }
 

@@ -86,30 +86,32 @@ impl<'a> Builder<'a> {
         };
         for feed in &subgraph.feeds {
             builder.is_fed[feed.node.0] = true;
-            builder.slots[feed.node.0] = vec![builder.new_slot(Memory::Host, None)];
+            builder.slots[feed.node.0] = vec![builder.new_slot(None)];
         }
         for node in graph.nodes().iter().filter(|_| frames.is_some()) {
             // Its users come before it.
             if Control::of(&node.op) == Some(Control::NextIteration) {
-                builder.slots[node.id().0] = builder.output_slots(node, &[Memory::Host]);
+                builder.slots[node.id().0] = builder.output_slots(node);
             }
             for source in &node.controls {
                 if !builder.is_fed[source.0] && builder.tokens[source.0].is_none() {
-                    builder.tokens[source.0] = Some(builder.new_slot(Memory::Host, None).index);
+                    builder.tokens[source.0] = Some(builder.new_slot(None).index);
                 }
             }
         }
         builder
     }
 
-    fn new_slot(&mut self, memory: Memory, variable: Option<DType>) -> Slot {
+    fn new_slot(&mut self, variable: Option<DType>) -> Slot {
         self.slot_count += 1;
-        Slot { index: self.slot_count - 1, memory, variable }
+        Slot { index: self.slot_count - 1, variable }
     }
 
-    fn output_slots(&mut self, node: &Node, memories: &[Memory]) -> Vec<Slot> {
-        (node.op.output_types().iter().zip(memories))
-            .map(|(output, &memory)| self.new_slot(memory, output.is_ref.then_some(output.dtype)))
+    fn output_slots(&mut self, node: &Node) -> Vec<Slot> {
+        node.op
+            .output_types()
+            .iter()
+            .map(|output| self.new_slot(output.is_ref.then_some(output.dtype)))
             .collect()
     }
 
@@ -128,20 +130,23 @@ impl<'a> Builder<'a> {
         }
 
         let (runtime, op) = (self.session.runtime(), &node.op);
-        let memories = |args, types: &[PortType]| match placement {
-            Some(placement) => placement.memories(runtime, args, op.attrs()),
-            None => Ok(vec![Memory::Host; types.len()]),
+        let input_memories = match placement {
+            Some(placement) => placement.memories(runtime, &op.schema().inputs, op.attrs())?,
+            None => vec![Memory::Host; op.input_types().len()],
         };
-        let input_memories = memories(&op.schema().inputs, op.input_types())?;
         let inputs = (sources.into_iter().zip(op.input_types()).zip(input_memories))
             .map(|((slot, input), memory)| Operand::new(slot, input.is_ref, memory))
             .collect();
         let first_output = self.slot_count;
-        let outputs = self.output_slots(node, &memories(&op.schema().outputs, op.output_types())?);
+        let outputs = self.output_slots(node);
         self.connect(node, outputs)?;
 
         let action = match placement {
-            Some(placement) => Action::Kernel(self.session.kernel(node, placement)?),
+            Some(placement) => {
+                let kernel = self.session.kernel(node, placement)?;
+                kernel.introduce(self.graph, node, runtime.devices.config())?;
+                Action::Kernel(kernel)
+            }
             None => self.action(node)?,
         };
         let names = node.inputs.iter().map(|port| self.graph[port.node].name.as_str());

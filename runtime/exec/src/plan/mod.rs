@@ -94,7 +94,6 @@ struct Loop {
 #[derive(Clone, Copy)]
 struct Slot {
     index: usize,
-    memory: Memory,
     /// The slot holds a reference to a variable of this type.
     variable: Option<DType>,
 }
@@ -117,23 +116,16 @@ impl Operand {
     fn load(&self, slots: &mut [Option<Tensor>], runtime: &Runtime) -> Result<Tensor> {
         let slot = &mut slots[self.slot.index];
         let tensor = if self.is_last_use { slot.take() } else { slot.clone() };
-        let mut tensor = tensor.ok_or_else(|| error!(Internal, "a tensor was freed too early"))?;
-        if let Some(dtype) = self.read_as {
-            tensor = tensor.to_resource::<Variable>()?.read(dtype)?;
+        let tensor = tensor.ok_or_else(|| error!(Internal, "a tensor was freed too early"))?;
+        let stream = match self.memory {
+            Memory::Host => None,
+            Memory::Device(device) => runtime.devices[device].stream(),
+        };
+        match self.read_as {
+            Some(dtype) => tensor.to_resource::<Variable>()?.read_on(dtype, stream),
+            None if tensor.is_on(stream) => Ok(tensor),
+            None => tensor.moved_to(stream),
         }
-        if self.memory != self.slot.memory && tensor.dtype() != DType::Resource {
-            let stream = |memory| match memory {
-                Memory::Host => None,
-                Memory::Device(device) => runtime.devices[device].stream(),
-            };
-            if let Some(source) = stream(self.slot.memory) {
-                tensor = source.download(&tensor)?;
-            }
-            if let Some(target) = stream(self.memory) {
-                tensor = target.upload(&tensor)?;
-            }
-        }
-        Ok(tensor)
     }
 }
 

@@ -30,8 +30,7 @@ pub(super) struct Source {
 impl Source {
     /// `None` while the variable has no value in host memory.
     pub(super) fn value(&self) -> Option<Tensor> {
-        let variable = self.variable()?;
-        variable.read(variable.dtype()).ok().filter(|value| value.device_memory().is_none())
+        self.variable()?.lock().clone().filter(|value| value.is_on(None))
     }
 
     fn variable(&self) -> Option<&Variable> {

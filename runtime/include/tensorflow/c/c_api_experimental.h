@@ -56,6 +56,16 @@ TF_CAPI_EXPORT void TF_CheckpointReaderGetVariableShape(
 TF_CAPI_EXPORT TF_Tensor* TF_CheckpointReaderGetTensor(TF_CheckpointReader* reader,
                                                        const char* name, TF_Status* status);
 
+/* ---- Plugins ---- */
+
+/* Loads a device, kernel or optimizer plugin, and calls whichever it defines of SE_InitPlugin,
+ * TFNPD_InitPlugin, GetPjrtApi, TF_InitKernel and TF_InitGraph, in that order. Loading it again
+ * calls nothing and gives the same status. NULL on failure. */
+TF_CAPI_EXPORT TF_Library* TF_LoadPluggableDeviceLibrary(const char* path, TF_Status* status);
+
+/* Frees the handle. The plugin stays loaded. */
+TF_CAPI_EXPORT void TF_DeletePluggableDeviceLibraryHandle(TF_Library* library);
+
 /* ---- Clusters ---- */
 
 /* These give TF_UNIMPLEMENTED. */

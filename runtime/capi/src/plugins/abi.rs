@@ -1,0 +1,40 @@
+//! What every plugin host needs: statuses that come back, and structs that say their own size.
+
+#![allow(dead_code)]
+
+use std::{mem, ptr};
+
+use runnel::Result;
+use runnel::internal::core::error;
+
+use crate::TF_Status;
+
+/// Makes a call that reports through a status.
+pub(crate) fn with_status<T>(call: impl FnOnce(*mut TF_Status) -> T) -> Result<T> {
+    let mut status = TF_Status::default();
+    let value = call(&raw mut status);
+    status.to_result().map(|()| value)
+}
+
+/// Refuses a callback or another field that the plugin has left null, naming it.
+pub(crate) fn provided<T>(field: Option<T>, name: &str) -> Result<T> {
+    field.ok_or_else(|| error!(FailedPrecondition, "the plugin must set {name}"))
+}
+
+/// A copy of a plugin's struct in which whatever lies past its `struct_size` is zero.
+///
+/// # Safety
+/// `T` starts with a `usize` that gives how many bytes at `from` may be read, and zeros are valid
+/// for all of its fields.
+pub(crate) unsafe fn read_sized<T>(from: *const T, name: &str) -> Result<T> {
+    // SAFETY: the caller vouches for the layout, and no more is copied than both sides have.
+    unsafe {
+        let size = from.cast::<usize>().read();
+        provided((size > 0).then_some(()), &format!("{name}.struct_size"))?;
+        let mut copy: T = mem::zeroed();
+        // A size that ends inside a pointer must not leave half of one.
+        let known = size.min(size_of::<T>()) / align_of::<T>() * align_of::<T>();
+        ptr::copy_nonoverlapping(from.cast::<u8>(), (&raw mut copy).cast(), known);
+        Ok(copy)
+    }
+}
