@@ -6229,6 +6229,8 @@ pub struct ConfigProto {
     pub gpu_options: ::buffa::MessageField<GpuOptions, ::buffa::Inline<GpuOptions>>,
     /// Field 7: `allow_soft_placement`
     pub allow_soft_placement: bool,
+    /// Field 8: `log_device_placement`
+    pub log_device_placement: bool,
     /// Field 10: `graph_options`
     pub graph_options: ::buffa::MessageField<
         GraphOptions,
@@ -6247,6 +6249,7 @@ impl ::core::fmt::Debug for ConfigProto {
             .field("inter_op_parallelism_threads", &self.inter_op_parallelism_threads)
             .field("gpu_options", &self.gpu_options)
             .field("allow_soft_placement", &self.allow_soft_placement)
+            .field("log_device_placement", &self.log_device_placement)
             .field("graph_options", &self.graph_options)
             .field("operation_timeout_in_ms", &self.operation_timeout_in_ms)
             .finish()
@@ -6310,6 +6313,9 @@ impl ::buffa::Message for ConfigProto {
         if self.allow_soft_placement {
             size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
         }
+        if self.log_device_placement {
+            size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
         if self.graph_options.is_set() {
             let __slot = __cache.reserve();
             let inner_size = self.graph_options.compute_size(__cache);
@@ -6363,6 +6369,9 @@ impl ::buffa::Message for ConfigProto {
         }
         if self.allow_soft_placement {
             ::buffa::types::put_bool_field(7u32, self.allow_soft_placement, buf);
+        }
+        if self.log_device_placement {
+            ::buffa::types::put_bool_field(8u32, self.log_device_placement, buf);
         }
         if self.graph_options.is_set() {
             ::buffa::types::put_len_delimited_header(
@@ -6431,6 +6440,13 @@ impl ::buffa::Message for ConfigProto {
                 )?;
                 self.allow_soft_placement = ::buffa::types::decode_bool(buf)?;
             }
+            8u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.log_device_placement = ::buffa::types::decode_bool(buf)?;
+            }
             10u32 => {
                 ::buffa::encoding::check_wire_type(
                     tag,
@@ -6462,6 +6478,7 @@ impl ::buffa::Message for ConfigProto {
         self.inter_op_parallelism_threads = 0i32;
         self.gpu_options = ::buffa::MessageField::none();
         self.allow_soft_placement = false;
+        self.log_device_placement = false;
         self.graph_options = ::buffa::MessageField::none();
         self.operation_timeout_in_ms = 0i64;
         self.__buffa_unknown_fields.clear();
@@ -6478,14 +6495,31 @@ impl ::buffa::ExtensionSet for ConfigProto {
 }
 #[derive(Clone, PartialEq, Default)]
 pub struct GpuOptions {
+    /// Field 1: `per_process_gpu_memory_fraction`
+    pub per_process_gpu_memory_fraction: f64,
     /// Field 4: `allow_growth`
     pub allow_growth: bool,
+    /// Field 5: `visible_device_list`
+    pub visible_device_list: ::buffa::alloc::string::String,
+    /// Field 9: `experimental`
+    pub experimental: ::buffa::MessageField<
+        GpuExperimental,
+        ::buffa::Inline<GpuExperimental>,
+    >,
     #[doc(hidden)]
     pub __buffa_unknown_fields: ::buffa::UnknownFields,
 }
 impl ::core::fmt::Debug for GpuOptions {
     fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-        f.debug_struct("GpuOptions").field("allow_growth", &self.allow_growth).finish()
+        f.debug_struct("GpuOptions")
+            .field(
+                "per_process_gpu_memory_fraction",
+                &self.per_process_gpu_memory_fraction,
+            )
+            .field("allow_growth", &self.allow_growth)
+            .field("visible_device_list", &self.visible_device_list)
+            .field("experimental", &self.experimental)
+            .finish()
     }
 }
 impl GpuOptions {
@@ -6511,25 +6545,60 @@ impl ::buffa::Message for GpuOptions {
     /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
     /// points reject, never a silently wrapped size.
     #[allow(clippy::let_and_return)]
-    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
         #[allow(unused_imports)]
         use ::buffa::Enumeration as _;
         let mut size = 0u64;
+        if self.per_process_gpu_memory_fraction.to_bits() != 0u64 {
+            size += 1u64 + ::buffa::types::FIXED64_ENCODED_LEN as u64;
+        }
         if self.allow_growth {
             size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
+        if !self.visible_device_list.is_empty() {
+            size
+                += 1u64
+                    + ::buffa::types::string_encoded_len(&self.visible_device_list)
+                        as u64;
+        }
+        if self.experimental.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.experimental.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
         }
         size += self.__buffa_unknown_fields.encoded_len() as u64;
         ::buffa::saturate_size(size)
     }
     fn write_to(
         &self,
-        _cache: &mut ::buffa::SizeCache,
+        __cache: &mut ::buffa::SizeCache,
         buf: &mut impl ::buffa::EncodeSink,
     ) {
         #[allow(unused_imports)]
         use ::buffa::Enumeration as _;
+        if self.per_process_gpu_memory_fraction.to_bits() != 0u64 {
+            ::buffa::types::put_double_field(
+                1u32,
+                self.per_process_gpu_memory_fraction,
+                buf,
+            );
+        }
         if self.allow_growth {
             ::buffa::types::put_bool_field(4u32, self.allow_growth, buf);
+        }
+        if !self.visible_device_list.is_empty() {
+            ::buffa::types::put_string_field(5u32, &self.visible_device_list, buf);
+        }
+        if self.experimental.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                9u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.experimental.write_to(__cache, buf);
         }
         self.__buffa_unknown_fields.write_to(buf);
     }
@@ -6544,12 +6613,39 @@ impl ::buffa::Message for GpuOptions {
         #[allow(unused_imports)]
         use ::buffa::Enumeration as _;
         match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Fixed64,
+                )?;
+                self.per_process_gpu_memory_fraction = ::buffa::types::decode_double(
+                    buf,
+                )?;
+            }
             4u32 => {
                 ::buffa::encoding::check_wire_type(
                     tag,
                     ::buffa::encoding::WireType::Varint,
                 )?;
                 self.allow_growth = ::buffa::types::decode_bool(buf)?;
+            }
+            5u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.visible_device_list, buf)?;
+            }
+            9u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.experimental.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
             }
             _ => {
                 self.__buffa_unknown_fields
@@ -6559,12 +6655,265 @@ impl ::buffa::Message for GpuOptions {
         ::core::result::Result::Ok(())
     }
     fn clear(&mut self) {
+        self.per_process_gpu_memory_fraction = 0f64;
         self.allow_growth = false;
+        self.visible_device_list.clear();
+        self.experimental = ::buffa::MessageField::none();
         self.__buffa_unknown_fields.clear();
     }
 }
 impl ::buffa::ExtensionSet for GpuOptions {
     const PROTO_FQN: &'static str = "tensorflow.GpuOptions";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct GpuExperimental {
+    /// Field 1: `virtual_devices`
+    pub virtual_devices: ::buffa::alloc::vec::Vec<VirtualDevices>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for GpuExperimental {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("GpuExperimental")
+            .field("virtual_devices", &self.virtual_devices)
+            .finish()
+    }
+}
+impl GpuExperimental {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.GpuExperimental";
+}
+::buffa::impl_default_instance!(GpuExperimental);
+impl ::buffa::MessageName for GpuExperimental {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "GpuExperimental";
+    const FULL_NAME: &'static str = "tensorflow.GpuExperimental";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.GpuExperimental";
+}
+impl ::buffa::Message for GpuExperimental {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        for v in &self.virtual_devices {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        for v in &self.virtual_devices {
+            ::buffa::types::put_len_delimited_header(
+                1u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.virtual_devices.push(elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.virtual_devices.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for GpuExperimental {
+    const PROTO_FQN: &'static str = "tensorflow.GpuExperimental";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct VirtualDevices {
+    /// Field 1: `memory_limit_mb`
+    pub memory_limit_mb: ::buffa::alloc::vec::Vec<f32>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for VirtualDevices {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("VirtualDevices")
+            .field("memory_limit_mb", &self.memory_limit_mb)
+            .finish()
+    }
+}
+impl VirtualDevices {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.VirtualDevices";
+}
+::buffa::impl_default_instance!(VirtualDevices);
+impl ::buffa::MessageName for VirtualDevices {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "VirtualDevices";
+    const FULL_NAME: &'static str = "tensorflow.VirtualDevices";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.VirtualDevices";
+}
+impl ::buffa::Message for VirtualDevices {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if !self.memory_limit_mb.is_empty() {
+            let payload: u64 = self.memory_limit_mb.len() as u64
+                * ::buffa::types::FIXED32_ENCODED_LEN as u64;
+            size += 1u64 + ::buffa::encoding::varint_len(payload) as u64 + payload;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        _cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if !self.memory_limit_mb.is_empty() {
+            let payload: u64 = self.memory_limit_mb.len() as u64
+                * ::buffa::types::FIXED32_ENCODED_LEN as u64;
+            ::buffa::types::put_len_delimited_header(1u32, payload, buf);
+            for &v in &self.memory_limit_mb {
+                ::buffa::types::encode_float(v, buf);
+            }
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                if tag.wire_type() == ::buffa::encoding::WireType::LengthDelimited {
+                    let len = ::buffa::encoding::decode_varint(buf)?;
+                    let len = usize::try_from(len)
+                        .map_err(|_| ::buffa::DecodeError::MessageTooLarge)?;
+                    if buf.remaining() < len {
+                        return ::core::result::Result::Err(
+                            ::buffa::DecodeError::UnexpectedEof,
+                        );
+                    }
+                    if buf.chunk().len() >= len {
+                        ::buffa::types::extend_packed_float(
+                            &buf.chunk()[..len],
+                            &mut self.memory_limit_mb,
+                        )?;
+                        buf.advance(len);
+                    } else {
+                        self.memory_limit_mb.reserve(len / 4usize);
+                        let mut limited = buf.take(len);
+                        while limited.has_remaining() {
+                            self.memory_limit_mb
+                                .push(::buffa::types::decode_float(&mut limited)?);
+                        }
+                        let leftover = limited.remaining();
+                        if leftover > 0 {
+                            limited.advance(leftover);
+                        }
+                    }
+                } else if tag.wire_type() == ::buffa::encoding::WireType::Fixed32 {
+                    self.memory_limit_mb.push(::buffa::types::decode_float(buf)?);
+                } else {
+                    return ::core::result::Result::Err(
+                        ::buffa::encoding::wire_type_mismatch(
+                            tag,
+                            ::buffa::encoding::WireType::LengthDelimited,
+                        ),
+                    );
+                }
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.memory_limit_mb.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for VirtualDevices {
+    const PROTO_FQN: &'static str = "tensorflow.VirtualDevices";
     fn unknown_fields(&self) -> &::buffa::UnknownFields {
         &self.__buffa_unknown_fields
     }
@@ -6579,6 +6928,11 @@ pub struct GraphOptions {
         OptimizerOptions,
         ::buffa::Inline<OptimizerOptions>,
     >,
+    /// Field 10: `rewrite_options`
+    pub rewrite_options: ::buffa::MessageField<
+        RewriterConfig,
+        ::buffa::Inline<RewriterConfig>,
+    >,
     #[doc(hidden)]
     pub __buffa_unknown_fields: ::buffa::UnknownFields,
 }
@@ -6586,6 +6940,7 @@ impl ::core::fmt::Debug for GraphOptions {
     fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
         f.debug_struct("GraphOptions")
             .field("optimizer_options", &self.optimizer_options)
+            .field("rewrite_options", &self.rewrite_options)
             .finish()
     }
 }
@@ -6624,6 +6979,14 @@ impl ::buffa::Message for GraphOptions {
                 += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
                     + inner_size as u64;
         }
+        if self.rewrite_options.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.rewrite_options.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
         size += self.__buffa_unknown_fields.encoded_len() as u64;
         ::buffa::saturate_size(size)
     }
@@ -6641,6 +7004,14 @@ impl ::buffa::Message for GraphOptions {
                 buf,
             );
             self.optimizer_options.write_to(__cache, buf);
+        }
+        if self.rewrite_options.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                10u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.rewrite_options.write_to(__cache, buf);
         }
         self.__buffa_unknown_fields.write_to(buf);
     }
@@ -6666,6 +7037,17 @@ impl ::buffa::Message for GraphOptions {
                     ctx,
                 )?;
             }
+            10u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.rewrite_options.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
+            }
             _ => {
                 self.__buffa_unknown_fields
                     .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
@@ -6675,6 +7057,7 @@ impl ::buffa::Message for GraphOptions {
     }
     fn clear(&mut self) {
         self.optimizer_options = ::buffa::MessageField::none();
+        self.rewrite_options = ::buffa::MessageField::none();
         self.__buffa_unknown_fields.clear();
     }
 }
@@ -6787,12 +7170,691 @@ impl ::buffa::ExtensionSet for OptimizerOptions {
         &mut self.__buffa_unknown_fields
     }
 }
+/// Each int32 is a toggle: 0 is the default, 2 is off, and all else is on.
+#[derive(Clone, PartialEq, Default)]
+pub struct RewriterConfig {
+    /// Field 2: `disable_model_pruning`
+    pub disable_model_pruning: bool,
+    /// Field 3: `constant_folding`
+    pub constant_folding: i32,
+    /// Field 7: `arithmetic_optimization`
+    pub arithmetic_optimization: i32,
+    /// Field 8: `dependency_optimization`
+    pub dependency_optimization: i32,
+    /// Field 9: `loop_optimization`
+    pub loop_optimization: i32,
+    /// Field 10: `function_optimization`
+    pub function_optimization: i32,
+    /// Field 13: `shape_optimization`
+    pub shape_optimization: i32,
+    /// Field 14: `remapping`
+    pub remapping: i32,
+    /// Field 15: `scoped_allocator_optimization`
+    pub scoped_allocator_optimization: i32,
+    /// Field 16: `scoped_allocator_opts`
+    pub scoped_allocator_opts: ::buffa::MessageField<
+        ScopedAllocatorOptions,
+        ::buffa::Inline<ScopedAllocatorOptions>,
+    >,
+    /// Not a toggle: 0 means 4, and a negative number means no minimum.
+    ///
+    /// Field 17: `min_graph_nodes`
+    pub min_graph_nodes: i32,
+    /// Field 19: `disable_meta_optimizer`
+    pub disable_meta_optimizer: bool,
+    /// Field 21: `fail_on_optimizer_errors`
+    pub fail_on_optimizer_errors: bool,
+    /// Field 24: `common_subgraph_elimination`
+    pub common_subgraph_elimination: i32,
+    /// Field 28: `use_plugin_optimizers`
+    pub use_plugin_optimizers: i32,
+    /// Field 100: `optimizers`
+    pub optimizers: ::buffa::alloc::vec::Vec<::buffa::alloc::string::String>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for RewriterConfig {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("RewriterConfig")
+            .field("disable_model_pruning", &self.disable_model_pruning)
+            .field("constant_folding", &self.constant_folding)
+            .field("arithmetic_optimization", &self.arithmetic_optimization)
+            .field("dependency_optimization", &self.dependency_optimization)
+            .field("loop_optimization", &self.loop_optimization)
+            .field("function_optimization", &self.function_optimization)
+            .field("shape_optimization", &self.shape_optimization)
+            .field("remapping", &self.remapping)
+            .field("scoped_allocator_optimization", &self.scoped_allocator_optimization)
+            .field("scoped_allocator_opts", &self.scoped_allocator_opts)
+            .field("min_graph_nodes", &self.min_graph_nodes)
+            .field("disable_meta_optimizer", &self.disable_meta_optimizer)
+            .field("fail_on_optimizer_errors", &self.fail_on_optimizer_errors)
+            .field("common_subgraph_elimination", &self.common_subgraph_elimination)
+            .field("use_plugin_optimizers", &self.use_plugin_optimizers)
+            .field("optimizers", &self.optimizers)
+            .finish()
+    }
+}
+impl RewriterConfig {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.RewriterConfig";
+}
+::buffa::impl_default_instance!(RewriterConfig);
+impl ::buffa::MessageName for RewriterConfig {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "RewriterConfig";
+    const FULL_NAME: &'static str = "tensorflow.RewriterConfig";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.RewriterConfig";
+}
+impl ::buffa::Message for RewriterConfig {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if self.disable_model_pruning {
+            size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
+        if self.constant_folding != 0i32 {
+            size
+                += 1u64
+                    + ::buffa::types::int32_encoded_len(self.constant_folding) as u64;
+        }
+        if self.arithmetic_optimization != 0i32 {
+            size
+                += 1u64
+                    + ::buffa::types::int32_encoded_len(self.arithmetic_optimization)
+                        as u64;
+        }
+        if self.dependency_optimization != 0i32 {
+            size
+                += 1u64
+                    + ::buffa::types::int32_encoded_len(self.dependency_optimization)
+                        as u64;
+        }
+        if self.loop_optimization != 0i32 {
+            size
+                += 1u64
+                    + ::buffa::types::int32_encoded_len(self.loop_optimization) as u64;
+        }
+        if self.function_optimization != 0i32 {
+            size
+                += 1u64
+                    + ::buffa::types::int32_encoded_len(self.function_optimization)
+                        as u64;
+        }
+        if self.shape_optimization != 0i32 {
+            size
+                += 1u64
+                    + ::buffa::types::int32_encoded_len(self.shape_optimization) as u64;
+        }
+        if self.remapping != 0i32 {
+            size += 1u64 + ::buffa::types::int32_encoded_len(self.remapping) as u64;
+        }
+        if self.scoped_allocator_optimization != 0i32 {
+            size
+                += 1u64
+                    + ::buffa::types::int32_encoded_len(
+                        self.scoped_allocator_optimization,
+                    ) as u64;
+        }
+        if self.scoped_allocator_opts.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.scoped_allocator_opts.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 2u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        if self.min_graph_nodes != 0i32 {
+            size
+                += 2u64 + ::buffa::types::int32_encoded_len(self.min_graph_nodes) as u64;
+        }
+        if self.disable_meta_optimizer {
+            size += 2u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
+        if self.fail_on_optimizer_errors {
+            size += 2u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
+        if self.common_subgraph_elimination != 0i32 {
+            size
+                += 2u64
+                    + ::buffa::types::int32_encoded_len(self.common_subgraph_elimination)
+                        as u64;
+        }
+        if self.use_plugin_optimizers != 0i32 {
+            size
+                += 2u64
+                    + ::buffa::types::int32_encoded_len(self.use_plugin_optimizers)
+                        as u64;
+        }
+        for v in &self.optimizers {
+            size += 2u64 + ::buffa::types::string_encoded_len(v) as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if self.disable_model_pruning {
+            ::buffa::types::put_bool_field(2u32, self.disable_model_pruning, buf);
+        }
+        if self.constant_folding != 0i32 {
+            ::buffa::types::put_int32_field(3u32, self.constant_folding, buf);
+        }
+        if self.arithmetic_optimization != 0i32 {
+            ::buffa::types::put_int32_field(7u32, self.arithmetic_optimization, buf);
+        }
+        if self.dependency_optimization != 0i32 {
+            ::buffa::types::put_int32_field(8u32, self.dependency_optimization, buf);
+        }
+        if self.loop_optimization != 0i32 {
+            ::buffa::types::put_int32_field(9u32, self.loop_optimization, buf);
+        }
+        if self.function_optimization != 0i32 {
+            ::buffa::types::put_int32_field(10u32, self.function_optimization, buf);
+        }
+        if self.shape_optimization != 0i32 {
+            ::buffa::types::put_int32_field(13u32, self.shape_optimization, buf);
+        }
+        if self.remapping != 0i32 {
+            ::buffa::types::put_int32_field(14u32, self.remapping, buf);
+        }
+        if self.scoped_allocator_optimization != 0i32 {
+            ::buffa::types::put_int32_field(
+                15u32,
+                self.scoped_allocator_optimization,
+                buf,
+            );
+        }
+        if self.scoped_allocator_opts.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                16u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.scoped_allocator_opts.write_to(__cache, buf);
+        }
+        if self.min_graph_nodes != 0i32 {
+            ::buffa::types::put_int32_field(17u32, self.min_graph_nodes, buf);
+        }
+        if self.disable_meta_optimizer {
+            ::buffa::types::put_bool_field(19u32, self.disable_meta_optimizer, buf);
+        }
+        if self.fail_on_optimizer_errors {
+            ::buffa::types::put_bool_field(21u32, self.fail_on_optimizer_errors, buf);
+        }
+        if self.common_subgraph_elimination != 0i32 {
+            ::buffa::types::put_int32_field(
+                24u32,
+                self.common_subgraph_elimination,
+                buf,
+            );
+        }
+        if self.use_plugin_optimizers != 0i32 {
+            ::buffa::types::put_int32_field(28u32, self.use_plugin_optimizers, buf);
+        }
+        for v in &self.optimizers {
+            ::buffa::types::put_string_field(100u32, v, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.disable_model_pruning = ::buffa::types::decode_bool(buf)?;
+            }
+            3u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.constant_folding = ::buffa::types::decode_int32(buf)?;
+            }
+            7u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.arithmetic_optimization = ::buffa::types::decode_int32(buf)?;
+            }
+            8u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.dependency_optimization = ::buffa::types::decode_int32(buf)?;
+            }
+            9u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.loop_optimization = ::buffa::types::decode_int32(buf)?;
+            }
+            10u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.function_optimization = ::buffa::types::decode_int32(buf)?;
+            }
+            13u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.shape_optimization = ::buffa::types::decode_int32(buf)?;
+            }
+            14u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.remapping = ::buffa::types::decode_int32(buf)?;
+            }
+            15u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.scoped_allocator_optimization = ::buffa::types::decode_int32(buf)?;
+            }
+            16u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.scoped_allocator_opts.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
+            }
+            17u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.min_graph_nodes = ::buffa::types::decode_int32(buf)?;
+            }
+            19u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.disable_meta_optimizer = ::buffa::types::decode_bool(buf)?;
+            }
+            21u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.fail_on_optimizer_errors = ::buffa::types::decode_bool(buf)?;
+            }
+            24u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.common_subgraph_elimination = ::buffa::types::decode_int32(buf)?;
+            }
+            28u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.use_plugin_optimizers = ::buffa::types::decode_int32(buf)?;
+            }
+            100u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let __elem = ::buffa::types::decode_string(buf)?;
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&__elem),
+                )?;
+                self.optimizers.push(__elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.disable_model_pruning = false;
+        self.constant_folding = 0i32;
+        self.arithmetic_optimization = 0i32;
+        self.dependency_optimization = 0i32;
+        self.loop_optimization = 0i32;
+        self.function_optimization = 0i32;
+        self.shape_optimization = 0i32;
+        self.remapping = 0i32;
+        self.scoped_allocator_optimization = 0i32;
+        self.scoped_allocator_opts = ::buffa::MessageField::none();
+        self.min_graph_nodes = 0i32;
+        self.disable_meta_optimizer = false;
+        self.fail_on_optimizer_errors = false;
+        self.common_subgraph_elimination = 0i32;
+        self.use_plugin_optimizers = 0i32;
+        self.optimizers.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for RewriterConfig {
+    const PROTO_FQN: &'static str = "tensorflow.RewriterConfig";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct ScopedAllocatorOptions {
+    /// Field 1: `enable_op`
+    pub enable_op: ::buffa::alloc::vec::Vec<::buffa::alloc::string::String>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for ScopedAllocatorOptions {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("ScopedAllocatorOptions")
+            .field("enable_op", &self.enable_op)
+            .finish()
+    }
+}
+impl ScopedAllocatorOptions {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ScopedAllocatorOptions";
+}
+::buffa::impl_default_instance!(ScopedAllocatorOptions);
+impl ::buffa::MessageName for ScopedAllocatorOptions {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "ScopedAllocatorOptions";
+    const FULL_NAME: &'static str = "tensorflow.ScopedAllocatorOptions";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ScopedAllocatorOptions";
+}
+impl ::buffa::Message for ScopedAllocatorOptions {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        for v in &self.enable_op {
+            size += 1u64 + ::buffa::types::string_encoded_len(v) as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        _cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        for v in &self.enable_op {
+            ::buffa::types::put_string_field(1u32, v, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let __elem = ::buffa::types::decode_string(buf)?;
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&__elem),
+                )?;
+                self.enable_op.push(__elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.enable_op.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for ScopedAllocatorOptions {
+    const PROTO_FQN: &'static str = "tensorflow.ScopedAllocatorOptions";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+/// What an optimizer plugin is told of one tensor. TensorFlow nests it in OpInfo.
+#[derive(Clone, PartialEq, Default)]
+pub struct TensorProperties {
+    /// Field 1: `dtype`
+    pub dtype: i32,
+    /// Field 2: `shape`
+    pub shape: ::buffa::MessageField<
+        TensorShapeProto,
+        ::buffa::Inline<TensorShapeProto>,
+    >,
+    /// Field 3: `value`
+    pub value: ::buffa::MessageField<TensorProto, ::buffa::Inline<TensorProto>>,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for TensorProperties {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("TensorProperties")
+            .field("dtype", &self.dtype)
+            .field("shape", &self.shape)
+            .field("value", &self.value)
+            .finish()
+    }
+}
+impl TensorProperties {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.TensorProperties";
+}
+::buffa::impl_default_instance!(TensorProperties);
+impl ::buffa::MessageName for TensorProperties {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "TensorProperties";
+    const FULL_NAME: &'static str = "tensorflow.TensorProperties";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.TensorProperties";
+}
+impl ::buffa::Message for TensorProperties {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if self.dtype != 0i32 {
+            size += 1u64 + ::buffa::types::int32_encoded_len(self.dtype) as u64;
+        }
+        if self.shape.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.shape.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        if self.value.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.value.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if self.dtype != 0i32 {
+            ::buffa::types::put_int32_field(1u32, self.dtype, buf);
+        }
+        if self.shape.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                2u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.shape.write_to(__cache, buf);
+        }
+        if self.value.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                3u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.value.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.dtype = ::buffa::types::decode_int32(buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.shape.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
+            }
+            3u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.value.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.dtype = 0i32;
+        self.shape = ::buffa::MessageField::none();
+        self.value = ::buffa::MessageField::none();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for TensorProperties {
+    const PROTO_FQN: &'static str = "tensorflow.TensorProperties";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
 #[derive(Clone, PartialEq, Default)]
 pub struct RunOptions {
     /// Field 1: `trace_level`
     pub trace_level: i32,
     /// Field 2: `timeout_in_ms`
     pub timeout_in_ms: i64,
+    /// Field 5: `output_partition_graphs`
+    pub output_partition_graphs: bool,
     #[doc(hidden)]
     pub __buffa_unknown_fields: ::buffa::UnknownFields,
 }
@@ -6801,6 +7863,7 @@ impl ::core::fmt::Debug for RunOptions {
         f.debug_struct("RunOptions")
             .field("trace_level", &self.trace_level)
             .field("timeout_in_ms", &self.timeout_in_ms)
+            .field("output_partition_graphs", &self.output_partition_graphs)
             .finish()
     }
 }
@@ -6837,6 +7900,9 @@ impl ::buffa::Message for RunOptions {
         if self.timeout_in_ms != 0i64 {
             size += 1u64 + ::buffa::types::int64_encoded_len(self.timeout_in_ms) as u64;
         }
+        if self.output_partition_graphs {
+            size += 1u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
         size += self.__buffa_unknown_fields.encoded_len() as u64;
         ::buffa::saturate_size(size)
     }
@@ -6852,6 +7918,9 @@ impl ::buffa::Message for RunOptions {
         }
         if self.timeout_in_ms != 0i64 {
             ::buffa::types::put_int64_field(2u32, self.timeout_in_ms, buf);
+        }
+        if self.output_partition_graphs {
+            ::buffa::types::put_bool_field(5u32, self.output_partition_graphs, buf);
         }
         self.__buffa_unknown_fields.write_to(buf);
     }
@@ -6880,6 +7949,13 @@ impl ::buffa::Message for RunOptions {
                 )?;
                 self.timeout_in_ms = ::buffa::types::decode_int64(buf)?;
             }
+            5u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.output_partition_graphs = ::buffa::types::decode_bool(buf)?;
+            }
             _ => {
                 self.__buffa_unknown_fields
                     .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
@@ -6890,6 +7966,7 @@ impl ::buffa::Message for RunOptions {
     fn clear(&mut self) {
         self.trace_level = 0i32;
         self.timeout_in_ms = 0i64;
+        self.output_partition_graphs = false;
         self.__buffa_unknown_fields.clear();
     }
 }
@@ -6906,12 +7983,17 @@ impl ::buffa::ExtensionSet for RunOptions {
 pub struct RunMetadata {
     /// Field 1: `step_stats`
     pub step_stats: ::buffa::MessageField<StepStats, ::buffa::Inline<StepStats>>,
+    /// Field 3: `partition_graphs`
+    pub partition_graphs: ::buffa::alloc::vec::Vec<GraphDef>,
     #[doc(hidden)]
     pub __buffa_unknown_fields: ::buffa::UnknownFields,
 }
 impl ::core::fmt::Debug for RunMetadata {
     fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-        f.debug_struct("RunMetadata").field("step_stats", &self.step_stats).finish()
+        f.debug_struct("RunMetadata")
+            .field("step_stats", &self.step_stats)
+            .field("partition_graphs", &self.partition_graphs)
+            .finish()
     }
 }
 impl RunMetadata {
@@ -6949,6 +8031,14 @@ impl ::buffa::Message for RunMetadata {
                 += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
                     + inner_size as u64;
         }
+        for v in &self.partition_graphs {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
         size += self.__buffa_unknown_fields.encoded_len() as u64;
         ::buffa::saturate_size(size)
     }
@@ -6966,6 +8056,14 @@ impl ::buffa::Message for RunMetadata {
                 buf,
             );
             self.step_stats.write_to(__cache, buf);
+        }
+        for v in &self.partition_graphs {
+            ::buffa::types::put_len_delimited_header(
+                3u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
         }
         self.__buffa_unknown_fields.write_to(buf);
     }
@@ -6991,6 +8089,18 @@ impl ::buffa::Message for RunMetadata {
                     ctx,
                 )?;
             }
+            3u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.partition_graphs.push(elem);
+            }
             _ => {
                 self.__buffa_unknown_fields
                     .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
@@ -7000,6 +8110,7 @@ impl ::buffa::Message for RunMetadata {
     }
     fn clear(&mut self) {
         self.step_stats = ::buffa::MessageField::none();
+        self.partition_graphs.clear();
         self.__buffa_unknown_fields.clear();
     }
 }
