@@ -4,15 +4,19 @@
 //! slices whose lengths contradict the shapes given with them cause a panic.
 
 mod activation;
+mod attention;
 mod conv;
 mod depthwise;
+mod elementwise;
 mod epilogue;
 mod gemm;
 mod maths;
 mod matrix;
 mod memory;
+mod normalization;
 mod pool;
 mod pooling;
+mod recurrence;
 mod scratch;
 mod simd;
 mod window;
@@ -20,14 +24,18 @@ mod window;
 use std::sync::LazyLock;
 
 pub use activation::Activation;
+pub use attention::{Attention, Heads};
 pub use conv::PackedFilter;
+pub use elementwise::{Operation, Routine, Sources};
 pub use epilogue::Epilogue;
 pub use gemm::PackedMatrix;
 pub use maths::Function;
 pub use matrix::Matrix;
 pub use memory::OutOfMemory;
+pub use normalization::Normalization;
 pub use pool::Pool;
 pub use pooling::Pooling;
+pub use recurrence::{CellInput, Recurrence, RecurrentWeights};
 pub use simd::Isa;
 pub use window::{Axis, Window};
 

@@ -2,7 +2,7 @@
 //!
 //! The polynomials are minimax fits over the intervals that they state, highest power first.
 
-use std::f32::consts::{LN_2, LOG2_E};
+use std::f32::consts::{FRAC_2_SQRT_PI, LN_2, LOG2_E, SQRT_2};
 
 use crate::Cpu;
 use crate::simd::{Isa, Kernel, LANES, Vector};
@@ -21,6 +21,10 @@ pub enum Function {
     Erfc,
     /// `exp(x) - 1` below zero, and `x` from there on.
     Elu,
+    /// `x Φ(x)`. Its error, and that of the next, is below 4e-7 times `|x|`.
+    Gelu,
+    /// `x (1 + tanh(√(2/π) (x + 0.044715 x³))) / 2`.
+    GeluTanh,
 }
 
 impl Cpu<'_> {
@@ -62,17 +66,26 @@ struct Map<'a> {
 impl Kernel for Map<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        for chunk in self.values.chunks_mut(LANES) {
-            let x = V::load(chunk);
-            let y = match self.function {
-                Function::Exp => exp(x),
-                Function::Tanh => tanh(x),
-                Function::Sigmoid => sigmoid(x),
-                Function::Erf => erf(x),
-                Function::Erfc => erfc(x),
-                Function::Elu => elu(x),
-            };
-            y.store(chunk);
+        let (vectors, tail) = self.values.as_chunks_mut::<LANES>();
+        macro_rules! map {
+            ($function:ident) => {{
+                for vector in vectors {
+                    $function(V::load(vector)).store(vector);
+                }
+                if !tail.is_empty() {
+                    $function(V::load(tail)).store(tail);
+                }
+            }};
+        }
+        match self.function {
+            Function::Exp => map!(exp),
+            Function::Tanh => map!(tanh),
+            Function::Sigmoid => map!(sigmoid),
+            Function::Erf => map!(erf),
+            Function::Erfc => map!(erfc),
+            Function::Elu => map!(elu),
+            Function::Gelu => map!(gelu),
+            Function::GeluTanh => map!(gelu_tanh),
         }
     }
 }
@@ -115,7 +128,7 @@ impl Kernel for Softmax<'_> {
 
 /// Loads `chunk`, with `fill` in the lanes past its end.
 #[inline(always)]
-fn load_or<V: Vector>(chunk: &[f32], fill: f32) -> V {
+pub(crate) fn load_or<V: Vector>(chunk: &[f32], fill: f32) -> V {
     if chunk.len() >= LANES {
         return V::load(chunk);
     }
@@ -198,7 +211,7 @@ fn erf<V: Vector>(x: V) -> V {
         -2.6853811e-2,
         1.12835854e-1,
         -3.7612626e-1,
-        std::f32::consts::FRAC_2_SQRT_PI,
+        FRAC_2_SQRT_PI,
     ];
     // ln(1 - erf(x)) in x - 1, for 1 <= x <= 4. Beyond that, erf(x) rounds to 1.
     const FAR: [f32; 7] = [
@@ -248,4 +261,43 @@ fn erfc<V: Vector>(x: V) -> V {
 fn elu<V: Vector>(x: V) -> V {
     let near = x.if_less(V::splat(0.0), small_exp_m1(x), x);
     x.if_less(V::splat(-LN_2 / 2.0), exp(x) - V::splat(1.0), near)
+}
+
+/// Two to the power of `x`, within 2e-7 of its size. It is zero below -126.5 and infinite from
+/// 127.5 on, which spares it the care that [`exp`] takes at both ends.
+#[inline(always)]
+pub(crate) fn quick_exp2<V: Vector>(x: V) -> V {
+    // 2^r for |r| <= 1/2.
+    const POWER: [f32; 6] = [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 0.24022242, 0.693147, 1.0];
+
+    let (x, rounder) = (x.at_least(V::splat(-127.0)).at_most(V::splat(128.0)), ROUNDER + 127.0);
+    let rounded = x + V::splat(rounder);
+    polynomial(x - (rounded - V::splat(rounder)), POWER) * rounded.mantissa_to_exponent()
+}
+
+/// `x / (1 + 2^(x curve(x²)))`, the form that both kinds of GELU take.
+#[inline(always)]
+fn gated<V: Vector, const N: usize>(x: V, curve: [f32; N]) -> V {
+    x / (V::splat(1.0) + quick_exp2(x * polynomial(x * x, curve)))
+}
+
+#[inline(always)]
+fn gelu<V: Vector>(x: V) -> V {
+    // log2(1 / Φ(x) - 1) / x in x², for |x| <= 6 and weighted by its effect. It keeps falling.
+    const CURVE: [f32; 7] = [
+        -5.220496e-9,
+        3.8561438e-7,
+        -1.14638515e-5,
+        1.5949758e-4,
+        9.5089905e-5,
+        -0.10483751,
+        -2.302208,
+    ];
+    gated(x, CURVE)
+}
+
+#[inline(always)]
+fn gelu_tanh<V: Vector>(x: V) -> V {
+    const SLOPE: f32 = -SQRT_2 * FRAC_2_SQRT_PI * LOG2_E;
+    gated(x, [SLOPE * 0.044715, SLOPE])
 }

@@ -10,6 +10,7 @@ mod cast;
 mod conv;
 mod create;
 mod forward;
+mod fused;
 mod gather;
 mod image;
 mod layout;
@@ -44,6 +45,7 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     conv::OPS,
     create::OPS,
     forward::OPS,
+    fused::OPS,
     gather::OPS,
     image::OPS,
     layout::OPS,

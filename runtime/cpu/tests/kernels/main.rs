@@ -1,9 +1,12 @@
 //! Seeded property tests against plain references in double precision.
 
+mod attention;
+mod elementwise;
 mod images;
 mod maths;
 mod pool;
 mod products;
+mod recurrence;
 
 use fastrand::Rng;
 use runnel_cpu::{Activation, Cpu, Epilogue, Isa, Pool};

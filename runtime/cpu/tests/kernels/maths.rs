@@ -1,6 +1,6 @@
-use std::f64::consts::FRAC_2_SQRT_PI;
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use runnel_cpu::Function;
+use runnel_cpu::{Function, Normalization};
 
 use crate::{for_each_case, pick, random_values};
 
@@ -13,6 +13,11 @@ pub(crate) fn reference(function: Function, x: f64) -> f64 {
         Function::Erfc => erfc(x),
         Function::Elu if x < 0.0 => x.exp_m1(),
         Function::Elu => x,
+        Function::Gelu => x * erfc(-x * FRAC_1_SQRT_2) / 2.0,
+        Function::GeluTanh => {
+            let inner = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x.powi(3));
+            x * (1.0 + inner.tanh()) / 2.0
+        }
     }
 }
 
@@ -37,7 +42,7 @@ fn erfc(x: f64) -> f64 {
 }
 
 #[track_caller]
-fn assert_close(input: f32, actual: f32, expected: f64, rtol: f64, atol: f64) {
+pub(crate) fn assert_close(input: f32, actual: f32, expected: f64, rtol: f64, atol: f64) {
     let is_close = (f64::from(actual) - expected).abs() <= atol + rtol * expected.abs();
     let is_same = actual == expected as f32 || (actual.is_nan() && expected.is_nan());
     assert!(
@@ -68,6 +73,14 @@ fn functions_keep_their_documented_error() {
                 assert_close(input, actual, expected, rtol, atol);
             }
         }
+        for function in [Function::Gelu, Function::GeluTanh] {
+            let mut values = inputs.clone();
+            cpu.map(function, &mut values);
+            for (&input, &actual) in inputs.iter().zip(&values) {
+                let atol = f64::from((4e-7 * input.abs().min(10.0)).max(f32::MIN_POSITIVE));
+                assert_close(input, actual, reference(function, input.into()), 0.0, atol);
+            }
+        }
     });
 }
 
@@ -92,6 +105,33 @@ fn softmax_and_its_logarithm() {
                 let expected = f64::from(x) - greatest - total.ln();
                 assert_close(x, plain[index], expected.exp(), 2e-6, 0.0);
                 assert_close(x, log[index], expected, 2e-7, 1e-6);
+            }
+        }
+    });
+}
+
+#[test]
+fn layer_and_rms_normalization() {
+    for_each_case(40, |cpu, rng| {
+        let (rows, len) = (pick(rng, &[0, 1, 3, 70]), pick(rng, &[1, 2, 7, 8, 33, 256, 2501]));
+        let shift = pick(rng, &[0.0, 30.0]);
+        let input: Vec<_> = random_values(rng, rows * len).iter().map(|x| x + shift).collect();
+        let [scale, offset] = [(); 2].map(|()| rng.bool().then(|| random_values(rng, len)));
+        let (scale, offset) = (scale.as_deref(), offset.as_deref());
+        let how = Normalization { is_centered: rng.bool(), epsilon: 0.01, scale, offset };
+        let mut output = input.clone();
+        cpu.normalize(how, &mut output, len);
+        for (row, output) in input.chunks(len).zip(output.chunks(len)) {
+            let mean_of =
+                |f: &dyn Fn(f64) -> f64| row.iter().map(|&x| f(x.into())).sum::<f64>() / len as f64;
+            let mean = if how.is_centered { mean_of(&|x| x) } else { 0.0 };
+            let spread = (mean_of(&|x| (x - mean).powi(2)) + 0.01).sqrt();
+            for (col, (&x, &actual)) in row.iter().zip(output).enumerate() {
+                let at =
+                    |values: Option<&[f32]>, default| values.map_or(default, |it| it[col].into());
+                let expected = (f64::from(x) - mean) / spread * at(scale, 1.0) + at(offset, 0.0);
+                // The mean itself is rounded to a float.
+                assert_close(x, actual, expected, 1e-6, 5e-7 + 6e-8 * mean.abs() / spread);
             }
         }
     });

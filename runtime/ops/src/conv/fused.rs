@@ -4,12 +4,12 @@
 //! hold one value for each output channel, `residual` has the output's shape, and any of them is
 //! left out if it has no elements.
 
-use runnel_core::{Attrs, DType, KernelContext, Op, Result, Tensor, ensure, invalid};
-use runnel_cpu::{Activation, Cpu, Epilogue, Function};
+use runnel_core::{DType, KernelContext, Op, Result, Tensor, ensure};
+use runnel_cpu::{Cpu, Epilogue};
 
 use super::{Convolution, Kind, conv_shape};
-use crate::support::CpuContext;
 use crate::support::window::Sliding;
+use crate::support::{CpuContext, activation};
 
 pub(super) const CONV_2D: Op = Op::new("_RunnelConv2D")
     .inputs(&["input: float", "filter: float", "scale: float", "bias: float", "residual: float"])
@@ -30,22 +30,6 @@ pub(super) const DEPTHWISE_CONV_2D: Op = CONV_2D
     .renamed("_RunnelDepthwiseConv2D")
     .shape(|cx| conv_shape::<4>(cx, Kind::Depthwise))
     .cpu(|cx| fused_conv(cx, Kind::Depthwise));
-
-fn activation(attrs: &Attrs) -> Result<Activation> {
-    Ok(match attrs.get("activation")? {
-        "Identity" => Activation::Identity,
-        "Relu" => Activation::Relu,
-        "Relu6" => Activation::Relu6,
-        "LeakyRelu" => Activation::LeakyRelu(attrs.get("alpha")?),
-        "Swish" => Activation::Swish,
-        "HardSigmoid" => Activation::HardSigmoid,
-        "HardSwish" => Activation::HardSwish,
-        "Sigmoid" => Activation::Function(Function::Sigmoid),
-        "Tanh" => Activation::Function(Function::Tanh),
-        "Elu" => Activation::Function(Function::Elu),
-        other => return Err(invalid!("there is no activation named {other:?}")),
-    })
-}
 
 /// The `len` values of an input, unless it is left out. `what` names it in the error.
 fn optional<'a>(input: &'a Tensor, len: usize, what: &str) -> Result<Option<&'a [f32]>> {

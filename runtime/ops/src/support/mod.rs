@@ -3,6 +3,7 @@
 #[macro_use]
 mod dispatch;
 pub mod accumulate;
+mod activation;
 pub mod build;
 pub mod complex;
 mod device;
@@ -17,6 +18,7 @@ mod precision;
 mod strided;
 pub mod window;
 
+pub use activation::activation;
 pub use device::{CpuDevice, exhausted};
 pub use dispatch::unsupported;
 pub use map::{CpuContext, map_string_pairs};
