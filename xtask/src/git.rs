@@ -1,9 +1,11 @@
-//! Asks git about a repository.
+//! Runs git.
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
+use std::process::{Command, Output};
 
-use anyhow::{Result, bail};
-use xshell::{Shell, cmd};
+use anyhow::{Context, Result, anyhow, bail};
+use xshell::{Cmd, Shell, cmd};
 
 /// What git prints, without the last line end. The error is git's own complaint.
 pub(crate) fn read(root: &Path, arguments: &[&str]) -> Result<String> {
@@ -13,8 +15,25 @@ pub(crate) fn read(root: &Path, arguments: &[&str]) -> Result<String> {
 pub(crate) fn read_with(root: &Path, arguments: &[&str], input: &str) -> Result<String> {
     let shell = Shell::new()?;
     // A question must take no lock, which a kill would leave behind.
-    let command = cmd!(shell, "git -C {root} {arguments...}").env("GIT_OPTIONAL_LOCKS", "0");
-    let output = command.env("LC_ALL", "C").stdin(input).ignore_status().output()?;
+    let git = command(&shell, root, arguments).env("GIT_OPTIONAL_LOCKS", "0");
+    answer(&git.stdin(input).ignore_status().output()?)
+}
+
+/// Like [`read`], for a change to the checkout. Ctrl-C cannot reach git, to stop it halfway.
+pub(crate) fn change(root: &Path, arguments: &[&str]) -> Result<String> {
+    let mut git = Command::from(command(&Shell::new()?, root, arguments));
+    let output = git.process_group(0).output().context("cannot run git")?;
+    answer(&output).map_err(|error| {
+        let printed = String::from_utf8_lossy(&output.stdout);
+        anyhow!("`git {}` failed: {printed}{error}", arguments.join(" "))
+    })
+}
+
+fn command<'a>(shell: &'a Shell, root: &Path, arguments: &[&str]) -> Cmd<'a> {
+    cmd!(shell, "git -C {root} {arguments...}").env("LC_ALL", "C")
+}
+
+fn answer(output: &Output) -> Result<String> {
     if !output.status.success() {
         bail!("{}", String::from_utf8_lossy(&output.stderr).trim());
     }

@@ -1,11 +1,9 @@
 //! Moves the user's checkout from commit to commit, and back, without losing a file.
 
 use std::collections::BTreeSet;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
-use anyhow::{Context, Result, bail};
+use anyhow::Result;
 
 use crate::error::usage;
 use crate::{console, git};
@@ -21,16 +19,7 @@ impl Git {
     }
 
     pub(super) fn run(&self, arguments: &[&str]) -> Result<String> {
-        let mut git = Command::new("git");
-        // Out of Ctrl-C's reach, so that no checkout stops halfway.
-        git.args(arguments).current_dir(&self.top).env("LC_ALL", "C").process_group(0);
-        let output = git.output().context("cannot run git")?;
-        let [stdout, stderr] = [output.stdout, output.stderr]
-            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        if !output.status.success() {
-            bail!("`git {}` failed: {}", arguments.join(" "), (stdout + &stderr).trim());
-        }
-        Ok(stdout.trim_end().to_owned())
+        git::change(&self.top, arguments)
     }
 
     pub(super) fn commit(&self, name: &str) -> Result<String> {
