@@ -108,7 +108,7 @@ pub(crate) fn plain(text: &str) -> String {
     let text = if text.contains('\x1b') { ESCAPE.replace_all(text, "") } else { text.into() };
     let mut text = text.replace("\r\n", "\n").replace('\r', "\n");
     text.retain(|c| matches!(c, '\t' | '\n') || !c.is_control());
-    // A colour code in the middle of a secret hid it from the first masking.
+    // A control character in the middle of a secret hid it from the first masking.
     secrets().mask(&text)
 }
 

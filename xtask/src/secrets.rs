@@ -2,9 +2,10 @@
 
 use std::borrow::Cow;
 
-use memchr::memmem;
+use memchr::{memchr, memchr_iter, memmem};
 
 const MASK: &str = "***";
+const ESCAPE: u8 = 0x1b;
 
 /// Shorter values, such as `1` or `false`, would riddle a log unless someone names them.
 const SHORTEST_GUESS: usize = 6;
@@ -56,9 +57,13 @@ impl Secrets {
 
     /// Where secrets stand in `bytes`: sorted, with overlapping ones merged.
     pub(crate) fn spans(&self, bytes: &[u8]) -> Vec<(usize, usize)> {
-        let mut spans = Vec::new();
-        for line in &self.lines {
-            spans.extend(memmem::find_iter(bytes, line).map(|start| (start, start + line.len())));
+        let mut spans: Vec<_> = self.occurrences(bytes).collect();
+        // `grep --color` and compilers put colour codes in the middle of words.
+        if !self.lines.is_empty() && memchr(ESCAPE, bytes).is_some() {
+            let shown = Uncoloured::of(bytes);
+            let found = self.occurrences(&shown.bytes);
+            spans
+                .extend(found.map(|(start, end)| (shown.origin(start), shown.origin(end - 1) + 1)));
         }
         spans.sort_unstable();
         spans.dedup_by(|next, kept| {
@@ -69,6 +74,12 @@ impl Secrets {
             overlaps
         });
         spans
+    }
+
+    fn occurrences(&self, bytes: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+        self.lines.iter().flat_map(|line| {
+            memmem::find_iter(bytes, line).map(|start| (start, start + line.len()))
+        })
     }
 
     pub(crate) fn mask_bytes<'a>(&self, bytes: &'a [u8]) -> Cow<'a, [u8]> {
@@ -88,6 +99,36 @@ impl Secrets {
 
     pub(crate) fn mask(&self, text: &str) -> String {
         String::from_utf8_lossy(&self.mask_bytes(text.as_bytes())).into_owned()
+    }
+}
+
+/// Bytes without their `ESC [` sequences.
+struct Uncoloured {
+    bytes: Vec<u8>,
+    /// For each sequence: how many bytes were kept before it, and how many dropped up to its end.
+    cuts: Vec<(usize, usize)>,
+}
+
+impl Uncoloured {
+    fn of(coloured: &[u8]) -> Self {
+        let (mut bytes, mut cuts, mut copied) = (Vec::new(), Vec::new(), 0);
+        for start in memchr_iter(ESCAPE, coloured) {
+            let Some(rest) = coloured[start + 1..].strip_prefix(b"[") else { continue };
+            let parameters = rest.iter().take_while(|byte| (b' '..=b'?').contains(byte)).count();
+            if rest.get(parameters).is_some_and(|last| (b'@'..=b'~').contains(last)) {
+                bytes.extend_from_slice(&coloured[copied..start]);
+                copied = start + parameters + 3;
+                cuts.push((bytes.len(), copied - bytes.len()));
+            }
+        }
+        bytes.extend_from_slice(&coloured[copied..]);
+        Self { bytes, cuts }
+    }
+
+    /// Where the byte at `index` stood.
+    fn origin(&self, index: usize) -> usize {
+        let earlier = &self.cuts[..self.cuts.partition_point(|&(kept, _)| kept <= index)];
+        index + earlier.last().map_or(0, |&(_, dropped)| dropped)
     }
 }
 
@@ -144,5 +185,13 @@ mod tests {
             "release ***",
         );
         check(&[("USE_TOKEN", "1")], "1 of 1", "1 of 1");
+    }
+
+    #[test]
+    fn colour_codes_do_not_hide_a_secret() {
+        let token = [("GH_TOKEN", "abcdef")];
+        check(&token, "x ab\x1b[01;31m\x1b[Kcd\x1b[m\x1b[Kef y", "x *** y");
+        check(&token, "\x1b[1mabc\x1b[mdef\x1b[2m.\x1b[", "\x1b[1m***\x1b[2m.\x1b[");
+        check(&token, "abc\x1b[m-def", "abc\x1b[m-def");
     }
 }
