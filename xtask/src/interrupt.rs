@@ -1,6 +1,8 @@
 //! Ctrl-C, SIGTERM and SIGHUP, as a flag that long waits poll.
 
+use std::process::{Child, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
@@ -43,4 +45,20 @@ pub(crate) fn check() -> Result<()> {
         bail!("interrupted");
     }
     Ok(())
+}
+
+/// Waits for `child`, and stops it if a signal comes first.
+pub(crate) fn wait(mut child: Child) -> Result<ExitStatus> {
+    let (id, (sender, ended)) = (child.id().cast_signed(), mpsc::channel());
+    std::thread::spawn(move || sender.send(child.wait()));
+    loop {
+        match ended.recv_timeout(POLL) {
+            Err(RecvTimeoutError::Timeout) if requested() => {
+                // SAFETY: `kill` touches no memory.
+                unsafe { libc::kill(id, libc::SIGKILL) };
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            status => return check().and_then(|()| Ok(status??)),
+        }
+    }
 }

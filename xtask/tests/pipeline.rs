@@ -347,3 +347,51 @@ fn a_run_drafts_the_notes_and_leaves_git_clean() {
         .tfci(&["ci"])
         .failure(1, &["typo.feture.md"]);
 }
+
+#[test]
+fn a_link_is_an_input_by_where_it_points() {
+    let repo = Repo::with_config("jobs.a = { steps = ['true'], inputs = ['src'] }");
+    repo.write("src/a", "same").write("src/b", "same").write("folder/c", "");
+    let link = repo.path().join("src/link");
+    for target in ["a", "b", "absent", "also-absent", "../folder", "link"] {
+        let _ = std::fs::remove_file(&link);
+        std::os::unix::fs::symlink(target, &link).unwrap();
+        for expected in ["a=passed", "a=cached"] {
+            repo.tfci(&["ci"]).success();
+            assert_eq!(repo.statuses(), expected, "{target}");
+        }
+    }
+}
+
+#[test]
+fn a_step_may_clean_the_checkout() {
+    let repo = Repo::with_config(
+        "jobs.a.steps = ['echo before; git clean -qxfd; echo after']\n\
+         jobs.b = { steps = ['true'], needs = ['a'], inputs = ['ci'] }",
+    );
+    repo.commit("Start");
+    repo.tfci(&["ci"]).success();
+    assert_mentions(&repo.read("build_output/logs/a.log"), &["\nbefore\nafter\n"]);
+    assert_eq!(repo.git(&["status", "--short"]), "");
+}
+
+#[test]
+fn a_broken_preset_leaves_no_report_of_an_earlier_pass() {
+    let repo = Repo::with_config("jobs.a.steps = ['true']");
+    repo.write("ci/envs/ci_default", "TFCI_OUTPUT_DIR=out").tfci(&["ci"]).success();
+    repo.write("ci/envs/ci_default", "false").tfci(&["ci", "--dry-run"]).failure(2, &[]);
+    assert!(repo.has("out/report.json"));
+    repo.tfci(&["ci"]).failure(2, &["ci_default:1"]);
+    assert!(!repo.has("out/report.json"));
+}
+
+#[test]
+fn a_signal_stops_a_preset_that_hangs() {
+    let repo = Repo::with_config("jobs.a.steps = ['touch ran']");
+    repo.write("ci/envs/ci_default", "touch started; while :; do sleep 0.1; done");
+    let child = spawn(&mut repo.command(&["ci"]));
+    wait_until("the preset runs", || repo.has("started"));
+    signal(&child, libc::SIGTERM);
+    Outcome::of_child(child).failure(130, &["interrupted"]);
+    assert!(!repo.has("ran"));
+}

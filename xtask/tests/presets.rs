@@ -164,3 +164,14 @@ fn the_version_reaches_steps_and_a_nightly_stamps_it() {
     repo.tfci_with(&nightly, &["ci"]).success();
     assert_eq!(repo.read("seen"), "1.2.3-dev19700102\n");
 }
+
+#[test]
+fn only_a_real_expansion_counts_as_reading_too_early() {
+    let warns = |line: &str| {
+        let a = format!("{line}\nsource ci/envs/b");
+        env_of(&[("a", &a), ("b", "TFCI_B=1")]).stderr.contains("read TFCI_B")
+    };
+    assert!(warns("TFCI_A=\"it's $TFCI_B\""));
+    assert!(!warns("TFCI_A='echo \"$TFCI_B\"'"));
+    assert!(!warns("TFCI_A=\"\\$TFCI_B\""));
+}

@@ -80,8 +80,12 @@ pub(super) fn gate(jobs: &[String], project: &Project) -> Result<bool> {
 fn start(args: &TestArgs, selection: &Selection, project: &Project, choice: Choice) -> Result<u8> {
     let selection = selection.with_absolute_folders(&project.config);
     let plan = Plan::new(&project.config, &selection)?;
-    let variables = Variables::resolve(project)?;
     interrupt::catch()?;
+    let variables = Variables::resolve(project).inspect_err(|_| {
+        if !args.dry_run {
+            Report::clear_last(project);
+        }
+    })?;
     if args.dry_run {
         let choice = if choice == Choice::Host { choice } else { Choice::DryRun };
         let workplace =
@@ -103,6 +107,7 @@ fn start(args: &TestArgs, selection: &Selection, project: &Project, choice: Choi
     let folder = &variables.output_folder;
     create_ignored_folder(folder)?;
     Report::clear(folder)?;
+    Report::remember_folder(project, folder)?;
     let workplace =
         Workplace::open(project, &variables, choice.for_plan(&plan), &selection.toolchains)?;
     let mut reporter = args.display.reporter(&workplace, &args.options, &plan);

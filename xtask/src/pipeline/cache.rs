@@ -1,6 +1,7 @@
 //! Remembers which cells passed with what, and says why one must run again.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, PoisonError};
@@ -84,7 +85,7 @@ impl<'a> Cache<'a> {
     fn digests(&self, files: &BTreeSet<PathBuf>) -> Result<BTreeMap<String, String>> {
         let part = |path: &PathBuf| {
             let digest =
-                content_digest(path).with_context(|| format!("cannot read {}", path.display()))?;
+                entry_digest(path).with_context(|| format!("cannot read {}", path.display()))?;
             Ok((format!("{INPUT}{}", self.relative(path)), digest))
         };
         files.iter().map(part).collect()
@@ -126,7 +127,7 @@ impl<'a> Cache<'a> {
             Ok(None)
         };
         let (inputs, unmatched) = self.tree.matches(&job.inputs)?;
-        if inputs.is_empty() && !job.steps.is_empty() {
+        if !inputs.iter().any(|path| path.is_file()) && !job.steps.is_empty() {
             return refuse(format!("its inputs {:?} match no file", job.inputs));
         }
         for pattern in unmatched {
@@ -152,7 +153,8 @@ impl<'a> Cache<'a> {
         }
 
         let digest = Fingerprint(fingerprint.0.clone().into_iter().chain(made).collect()).digest();
-        let outputs = outputs.into_iter().filter(|path| path.to_str().is_some()).collect();
+        let outputs =
+            outputs.into_iter().filter(|path| path.exists() && path.to_str().is_some()).collect();
         let record = Record { fingerprint, outputs, digest, container, tests };
         write_atomically(&self.file, serde_json::to_vec(&record)?)?;
         Ok(Some(record.digest))
@@ -163,13 +165,23 @@ impl<'a> Cache<'a> {
     }
 }
 
+/// A link counts by where it points, as well as by what is there.
+fn entry_digest(path: &Path) -> std::io::Result<String> {
+    let entry = path.symlink_metadata()?;
+    if !entry.is_symlink() {
+        return content_digest(path, &entry);
+    }
+    let file = path.metadata().ok().filter(Metadata::is_file);
+    let content = file.map(|file| content_digest(path, &file)).transpose()?;
+    Ok(digest::of(text(path.read_link()?)) + &content.unwrap_or_default())
+}
+
 /// The content and the executable bit. Cells share most inputs, so a run reads each file once,
 /// unless it is so fresh that a second write could leave its timestamp as it is.
-fn content_digest(path: &Path) -> std::io::Result<String> {
+fn content_digest(path: &Path, file: &Metadata) -> std::io::Result<String> {
     type Stamp = (u64, u64, i64, i64);
     static KNOWN: LazyLock<Mutex<HashMap<Stamp, String>>> = LazyLock::new(Mutex::default);
     let known = || KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    let file = path.metadata()?;
     let stamp = (file.dev(), file.ino(), file.ctime(), file.ctime_nsec());
     if let Some(digest) = known().get(&stamp) {
         return Ok(digest.clone());

@@ -1,15 +1,14 @@
 //! One cell: whether it must run, and running it. A dry run stops after the first half.
 
-use std::fs::File;
-use std::io::Write;
 use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use super::cache::{Cache, Fingerprint, Record};
+use super::log::Log;
 use super::{Cell, Event, Options, Plan};
 use crate::executor::{Ending, StepEvent, run_steps};
-use crate::project::text;
+use crate::project::{create_ignored_folder, text};
 use crate::report::{self, CellReport, Status, StepReport};
 use crate::variables::LOCKED_ROOT;
 use crate::workplace::{NotKnown, Probing, Readiness, Setup, Workplace, WrongCompiler};
@@ -185,14 +184,7 @@ impl Attempt<'_> {
         cache.forget()?;
 
         let log_path = workplace.variables.output_folder.join(self.log_name());
-        let cannot_log = || format!("cannot write {}", log_path.display());
-        std::fs::create_dir_all(workplace.variables.output_folder.join("logs"))
-            .with_context(cannot_log)?;
-        let mut log = Log {
-            file: File::create(&log_path).with_context(cannot_log)?,
-            at_line_start: true,
-            written: Ok(()),
-        };
+        let mut log = Log::create(&workplace.variables.output_folder, &log_path)?;
         report.log = Some(self.log_name());
         let place = report.container.as_deref().map_or("the host", digest::short);
         let compilers =
@@ -234,7 +226,9 @@ impl Attempt<'_> {
         let last =
             ran.last().and_then(|step| step.command.lines().next()).unwrap_or_default().to_owned();
         report.steps = ran;
-        log.written.with_context(cannot_log)?;
+        log.close()?;
+        // The steps may have cleaned the checkout, and what they left must stay out of git's sight.
+        create_ignored_folder(&workplace.project.state_folder())?;
         report.read_findings(&log_path);
 
         match ending? {
@@ -287,26 +281,5 @@ impl Attempt<'_> {
         report.rerun = self.options.rerun_command(self.cell);
         report.conclude(status, why);
         Outcome { report, digest: None }
-    }
-}
-
-/// A cell's log file. The first error waits until the steps have ended.
-struct Log {
-    file: File,
-    at_line_start: bool,
-    written: std::io::Result<()>,
-}
-
-impl Log {
-    fn write(&mut self, bytes: &[u8]) {
-        self.at_line_start = bytes.ends_with(b"\n");
-        if self.written.is_ok() {
-            self.written = self.file.write_all(bytes);
-        }
-    }
-
-    fn line(&mut self, text: &str) {
-        let start = if self.at_line_start { "" } else { "\n" };
-        self.write(format!("{start}{text}\n").as_bytes());
     }
 }

@@ -3,6 +3,7 @@
 mod cache;
 mod cell;
 mod events;
+mod log;
 mod patterns;
 mod plan;
 mod runner;

@@ -27,8 +27,8 @@ pub(super) struct Tree<'a> {
 }
 
 impl Tree<'_> {
-    /// The files that `patterns` match, and the patterns that match none. A folder stands for all
-    /// that it holds, and `!` takes files out again. Git's ignore rules do not apply: a result that
+    /// The files and links that `patterns` match, and the patterns that match no file. A folder stands
+    /// for all that it holds, and `!` takes files out again. Git's ignore rules do not apply: a result that
     /// reruns needlessly is a smaller fault than a stale one.
     pub(super) fn matches<'p>(
         &self,
@@ -39,11 +39,12 @@ impl Tree<'_> {
             let found = self.expand(pattern.strip_prefix('!').unwrap_or(pattern))?;
             if pattern.starts_with('!') {
                 files.retain(|file| !found.contains(file));
-            } else if found.is_empty() {
-                unmatched.push(pattern.as_str());
-            } else {
-                files.extend(found);
+                continue;
             }
+            if !found.iter().any(|path| path.is_file()) {
+                unmatched.push(pattern.as_str());
+            }
+            files.extend(found);
         }
         Ok((files, unmatched))
     }
@@ -59,7 +60,7 @@ impl Tree<'_> {
         };
         let (literal, wild) = pattern.split_at(wild_part);
         let base: PathBuf = start.join(literal).components().collect();
-        if !base.exists() {
+        if base.symlink_metadata().is_err() {
             return Ok(BTreeSet::new());
         }
         // Compiling a glob takes longer than walking a small folder.
@@ -68,20 +69,22 @@ impl Tree<'_> {
         let mut files = BTreeSet::new();
         let walk = WalkDir::new(&base).follow_links(true).into_iter();
         for entry in walk.filter_entry(|entry| entry.depth() == 0 || !self.is_generated(entry)) {
-            let entry = match entry {
-                Ok(entry) => entry,
-                // A link that dangles or loops has no content.
-                Err(error) if error.path().is_some_and(Path::is_symlink) => continue,
-                Err(error) => {
-                    return Err(error).with_context(|| format!("cannot list `{pattern}`"));
+            let path = match entry {
+                Ok(entry) if entry.file_type().is_file() || entry.path_is_symlink() => {
+                    entry.into_path()
                 }
+                Ok(_) => continue,
+                Err(error) => match error.path().filter(|path| path.is_symlink()) {
+                    Some(dangling_or_looping) => dangling_or_looping.to_owned(),
+                    None => return Err(error).with_context(|| format!("cannot list `{pattern}`")),
+                },
             };
-            let lineage = || entry.path().strip_prefix(&base).into_iter().flat_map(Path::ancestors);
+            let lineage = || path.strip_prefix(&base).into_iter().flat_map(Path::ancestors);
             let is_match = |m: &globset::GlobMatcher| {
                 lineage().any(|p| !p.as_os_str().is_empty() && m.is_match(p))
             };
-            if entry.file_type().is_file() && matcher.as_ref().is_none_or(is_match) {
-                files.insert(entry.into_path());
+            if matcher.as_ref().is_none_or(is_match) {
+                files.insert(path);
             }
         }
         Ok(files)

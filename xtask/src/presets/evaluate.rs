@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 
 use super::diagnose::diagnose;
 use super::trace::Trace;
-use crate::console;
 use crate::error::{failure, usage};
+use crate::{console, interrupt};
 
 const DRIVER: &str = include_str!("driver.sh");
 
@@ -53,7 +53,7 @@ pub(crate) fn evaluate(root: &Path, list: &str, files: &[String]) -> Result<Eval
     let left = |name: &str| scratch.path().join(name);
     // A file rather than a pipe, which a preset's background process could hold open.
     let output = File::create(left("output"))?;
-    let status = Command::new("bash")
+    let bash = Command::new("bash")
         .args(["--norc", "-c", DRIVER, "bash"])
         .arg(scratch.path())
         .args(files)
@@ -63,8 +63,9 @@ pub(crate) fn evaluate(root: &Path, list: &str, files: &[String]) -> Result<Eval
         .stdin(Stdio::null())
         .stdout(output.try_clone()?)
         .stderr(output)
-        .status()
+        .spawn()
         .map_err(|error| failure(format!("cannot run bash: {error}"), "install bash"))?;
+    let status = interrupt::wait(bash)?;
 
     let copies = fields(&left("copies"));
     let with_real_names = |text: &str| {

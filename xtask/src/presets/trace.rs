@@ -36,7 +36,7 @@ impl Traced {
 
     /// Variables expanded with no fallback, apart from those being appended to.
     fn reads(&self) -> impl Iterator<Item = &str> {
-        self.text.split('$').skip(1).filter_map(|rest| {
+        expansions(&self.text).filter_map(|rest| {
             let rest = rest.strip_prefix('{').unwrap_or(rest);
             let name = leading_name(rest);
             let has_fallback =
@@ -140,6 +140,23 @@ impl Trace {
         }
         warnings
     }
+}
+
+/// The text after each `$` that neither single quotes nor a backslash protect.
+fn expansions(command: &str) -> impl Iterator<Item = &str> {
+    let (mut quote, mut is_escaped) = (None, false);
+    command.char_indices().filter_map(move |(at, c)| {
+        match (quote, c) {
+            _ if std::mem::take(&mut is_escaped) => {}
+            (None, '\'' | '"') => quote = Some(c),
+            (Some(open), _) if open == c => quote = None,
+            (Some('\''), _) => {}
+            (_, '\\') => is_escaped = true,
+            (_, '$') => return Some(&command[at + 1..]),
+            _ => {}
+        }
+        None
+    })
 }
 
 pub(super) fn leading_name(text: &str) -> &str {

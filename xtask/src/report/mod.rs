@@ -15,13 +15,15 @@ use std::time::{Instant, SystemTime};
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use crate::files::{remove_if_present, write_atomically};
+use crate::files::{read_text, remove_if_present, write_atomically};
+use crate::project::{Project, text};
 use crate::variables::Variables;
 use crate::{console, digest};
 
 pub(crate) const REPORT_FILE: &str = "report.json";
 pub(crate) const NOTES_FILE: &str = "release-notes.md";
 const JUNIT_FILE: &str = "junit.xml";
+const LAST_FOLDER: &str = "last-output-folder";
 const HTML_FILE: &str = "index.html";
 
 #[derive(Debug, Default, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -179,6 +181,19 @@ impl Report {
         files.iter().try_for_each(|name| remove_if_present(&folder.join(name)))
     }
 
+    /// Notes where this run reports, for a later one whose presets fail before they can say.
+    pub(crate) fn remember_folder(project: &Project, folder: &Path) -> Result<()> {
+        let relative = folder.strip_prefix(&project.root).unwrap_or(folder);
+        write_atomically(&project.state(LAST_FOLDER)?, text(relative))
+    }
+
+    /// [`Self::clear`] for a run that has failed already, and has its own error to show.
+    pub(crate) fn clear_last(project: &Project) {
+        if let Ok(folder) = read_text(&project.state_folder().join(LAST_FOLDER)) {
+            Self::clear(&project.root.join(folder)).unwrap_or_else(console::warning);
+        }
+    }
+
     pub(crate) fn write(&self, variables: &Variables) -> Result<()> {
         let folder = &variables.output_folder;
         write_atomically(&folder.join(JUNIT_FILE), junit::render(self, folder))?;
@@ -195,8 +210,7 @@ impl Report {
                 "run `tfci ci` to write one",
             )
         };
-        let text =
-            crate::files::read_text(path).map_err(|error| bad(error.root_cause().to_string()))?;
+        let text = read_text(path).map_err(|error| bad(error.root_cause().to_string()))?;
         let report: Self = serde_json::from_str(&text).map_err(|error| bad(error.to_string()))?;
         if report.cells.is_empty() && report.errors.is_empty() {
             return Err(bad("it has no cells".to_owned()));
