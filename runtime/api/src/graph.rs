@@ -1,7 +1,7 @@
 use std::path::Path;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
-use runnel_core::{FileSystem, LocalFileSystem};
+use runnel_core::FileSystem;
 use runnel_proto::Bytes;
 
 use crate::{Result, wiring};
@@ -19,7 +19,7 @@ impl Graph {
     /// Reads a frozen graph: a file with a `GraphDef` in binary or in text.
     pub fn open(file: impl AsRef<Path>) -> Result<Self> {
         let (graph, file) = (Self::new(), file.as_ref());
-        let bytes = LocalFileSystem.read(file)?;
+        let bytes = wiring::files().read(file)?;
         graph.import(&bytes).map_err(|error| error.context(file.display()))?;
         Ok(graph)
     }

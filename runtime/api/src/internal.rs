@@ -21,6 +21,11 @@ pub fn registry() -> Result<Arc<Registry>> {
     wiring::registry()
 }
 
+/// The filesystems, by scheme.
+pub fn files() -> &'static exec::files::Schemes {
+    wiring::files()
+}
+
 /// Locks the graph for reading.
 /// Release the lock before running a session of the graph.
 pub fn read(graph: &Graph) -> RwLockReadGuard<'_, core::Graph> {

@@ -4,7 +4,8 @@ use std::num::NonZero;
 use std::sync::{Arc, LazyLock};
 use std::{env, thread};
 
-use runnel_core::{CPU, LocalFileSystem, Registry, Result, ensure};
+use runnel_core::{CPU, Registry, Result, ensure};
+use runnel_exec::files::Schemes;
 use runnel_exec::{Devices, Pipeline, Runtime};
 use runnel_ops::CpuDevice;
 
@@ -38,11 +39,17 @@ pub(crate) fn runtime(options: &SessionOptions) -> Result<Runtime> {
         devices,
         passes,
         specializers,
-        files: Arc::new(LocalFileSystem),
+        files: files().clone(),
         registry,
         soft_placement: config.allow_soft_placement,
         timeout: runnel_exec::timeout(config.operation_timeout_in_ms),
     })
+}
+
+/// The filesystems, which all of a process shares.
+pub(crate) fn files() -> &'static Arc<Schemes> {
+    static FILES: LazyLock<Arc<Schemes>> = LazyLock::new(Arc::default);
+    &FILES
 }
 
 /// The configured number, or else that of TensorFlow's variable, or else one for each processor.

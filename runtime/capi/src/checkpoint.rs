@@ -7,7 +7,7 @@ use std::ptr;
 use std::sync::Mutex;
 
 use runnel::Result;
-use runnel::internal::core::{LocalFileSystem, ensure};
+use runnel::internal::core::ensure;
 use runnel::internal::exec::CheckpointReader;
 
 use crate::boundary::{c_count, c_str, delete, guard, lock, new_handle, required, write_results};
@@ -46,7 +46,7 @@ pub unsafe extern "C" fn TF_NewCheckpointReader(
     let (prefix, status) = unsafe { (c_str(prefix), status.as_mut()) };
     guard(status, ptr::null_mut(), || {
         let prefix = Path::new(OsStr::from_bytes(required(prefix, "prefix")?.to_bytes()));
-        let reader = CheckpointReader::open(&LocalFileSystem, prefix)?;
+        let reader = CheckpointReader::open(runnel::internal::files(), prefix)?;
         let names = reader.names().filter_map(|name| CString::new(name).ok()).collect();
         Ok(new_handle(TF_CheckpointReader { inner: Mutex::new(reader), names }))
     })

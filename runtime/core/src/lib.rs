@@ -12,7 +12,7 @@ mod dtype;
 mod element;
 mod emit;
 mod error;
-mod file_system;
+pub mod file_system;
 mod graph;
 mod infer;
 mod kernel;

@@ -8,6 +8,7 @@ mod control_flow;
 mod devices;
 mod emitter;
 pub mod export;
+pub mod files;
 mod function;
 mod import;
 mod import_options;

@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use runnel_core::file_system::Uri;
 use runnel_core::{ByteString, KernelContext, Op, PartialShape, Result, Tensor, ensure};
 
 use crate::CONTROL_FLOW_OPS;
@@ -113,7 +114,8 @@ fn merge_checkpoints(cx: &mut KernelContext) -> Result<()> {
     merge(files, &present, target)?;
     if cx.attr("delete_old_dirs")? {
         // A folder that still holds anything stays.
-        present.iter().filter_map(|source| source.parent()).for_each(|old| drop(files.remove(old)));
+        let folders = present.iter().filter_map(|source| Uri::parent(source));
+        folders.for_each(|old| drop(files.remove_folder(old)));
     }
     Ok(())
 }

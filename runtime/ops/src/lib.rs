@@ -9,6 +9,7 @@ mod binary;
 mod cast;
 mod conv;
 mod create;
+mod files;
 mod forward;
 mod fused;
 mod gather;
@@ -44,6 +45,7 @@ pub const FAMILIES: &[&[runnel_core::Op]] = &[
     cast::OPS,
     conv::OPS,
     create::OPS,
+    files::OPS,
     forward::OPS,
     fused::OPS,
     gather::OPS,

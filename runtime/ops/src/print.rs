@@ -1,8 +1,10 @@
 //! Printing from a graph.
 
 use std::io::{self, Write};
+use std::path::Path;
 
-use runnel_core::{ByteString, KernelContext, Op, Result, error, invalid, log_listeners};
+use runnel_core::file_system::WriteMode;
+use runnel_core::{ByteString, KernelContext, Op, Result, invalid, log_listeners};
 
 pub(crate) const OPS: &[Op] = &[PRINT];
 
@@ -21,7 +23,10 @@ fn print(cx: &mut KernelContext) -> Result<()> {
         "stdout" => Box::new(io::stdout()),
         "stderr" | "log(info)" | "log(warning)" | "log(error)" => Box::new(io::stderr()),
         file if file.starts_with("file://") => {
-            return Err(error!(Unimplemented, "cannot print to {file}: use stdout or stderr"));
+            let path = Path::new(&file["file://".len()..]);
+            let mut file = cx.environment().files.create(path, WriteMode::Append)?;
+            file.append(&text)?;
+            return file.close();
         }
         other => return Err(invalid!("'{other}' is not an output stream: use stdout or stderr")),
     };

@@ -68,7 +68,7 @@ impl<'a> Writer<'a> {
         let chunks = Vec::from_iter(self.chunks.iter().map(AsRef::as_ref));
         (files.write(&draft, &chunks))
             .and_then(|()| self.index.publish(files, prefix, vec![(draft.clone(), shard)]))
-            .inspect_err(|_| drop(files.remove(&draft)))
+            .inspect_err(|_| drop(files.remove_file(&draft)))
     }
 }
 
@@ -98,7 +98,7 @@ pub(crate) fn merge(files: &dyn FileSystem, sources: &[&Path], target: &Path) ->
     index.publish(files, target, moves.collect())?;
     for source in sources.iter().filter(|&&source| source != target) {
         // The merged checkpoint is whole whether or not this works.
-        drop(files.remove(&with_suffix(source, ".index")));
+        drop(files.remove_file(&with_suffix(source, ".index")));
     }
     Ok(())
 }
@@ -142,7 +142,7 @@ impl Index {
         });
         outcome.inspect_err(|_| {
             moves[..moved].iter().for_each(|(from, to)| drop(files.rename(to, from)));
-            drop(files.remove(&draft));
+            drop(files.remove_file(&draft));
         })
     }
 }
