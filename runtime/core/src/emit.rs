@@ -17,6 +17,9 @@ pub trait Emit {
     /// As much of the shape as is known now; use the `Shape` op for the rest.
     fn shape(&self, value: Value) -> PartialShape;
 
+    /// The integer in a scalar, if that is known now.
+    fn known_int(&self, value: Value) -> Option<i64>;
+
     /// Applies an op that has one output.
     fn op(&mut self, op: &str, inputs: &[Value]) -> Result<Value> {
         self.op_with(op, inputs, &[])
@@ -54,6 +57,8 @@ pub struct Backward<'a> {
     pub outputs: &'a [Value],
     /// One for each output; zeros where no gradient arrived.
     pub upstream: &'a [Value],
+    /// Whether a gradient arrived at each output, for rules that can save work if none did.
+    pub arrived: &'a [bool],
 }
 
 impl<'a> Backward<'a> {
@@ -74,24 +79,62 @@ impl<'a> Backward<'a> {
     }
 }
 
+/// The gradient for one tensor or variable.
+#[derive(Clone, Copy, Debug)]
+pub enum Gradient<V = Value> {
+    Dense(V),
+    Rows(Rows<V>),
+}
+
+/// A gradient that is zero but for some rows, as that of a lookup is.
+#[derive(Clone, Copy, Debug)]
+pub struct Rows<V = Value> {
+    /// An int64 vector. Rows that are named more than once add up.
+    pub indices: V,
+    /// One row for each index.
+    pub values: V,
+    /// The number of rows in the whole gradient, as an integer scalar.
+    pub count: V,
+}
+
+impl<V> Gradient<V> {
+    pub fn try_map<W>(self, mut convert: impl FnMut(V) -> Result<W>) -> Result<Gradient<W>> {
+        Ok(match self {
+            Self::Dense(value) => Gradient::Dense(convert(value)?),
+            Self::Rows(Rows { indices, values, count }) => Gradient::Rows(Rows {
+                indices: convert(indices)?,
+                values: convert(values)?,
+                count: convert(count)?,
+            }),
+        })
+    }
+}
+
 /// The gradient for each input, in order. `None`, or a list that ends early, means that none flows.
 #[derive(Clone, Debug, Default)]
-pub struct Gradients(Vec<Option<Value>>);
+pub struct Gradients(Vec<Option<Gradient>>);
 
 impl Gradients {
-    pub fn get(&self, input: usize) -> Option<Value> {
+    pub fn get(&self, input: usize) -> Option<Gradient> {
         self.0.get(input).copied().flatten()
+    }
+}
+
+/// A gradient for the first input alone.
+impl From<Rows> for Gradients {
+    fn from(rows: Rows) -> Self {
+        Self(vec![Some(Gradient::Rows(rows))])
     }
 }
 
 impl<const N: usize> From<[Option<Value>; N]> for Gradients {
     fn from(gradients: [Option<Value>; N]) -> Self {
-        Self(gradients.into())
+        gradients.into_iter().collect()
     }
 }
 
 impl FromIterator<Option<Value>> for Gradients {
     fn from_iter<I: IntoIterator<Item = Option<Value>>>(gradients: I) -> Self {
-        Self(gradients.into_iter().collect())
+        Self(gradients.into_iter().map(|gradient| gradient.map(Gradient::Dense)).collect())
     }
 }

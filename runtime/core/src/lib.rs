@@ -37,7 +37,7 @@ pub use bound::{BoundOp, Definition};
 pub use device::{ANY_ACCELERATOR, CPU, Device, DeviceFactory, DeviceMemory, Stream};
 pub use dtype::{DType, PortType};
 pub use element::{ByteString, Element, Handle, Item, ItemKind};
-pub use emit::{Backward, Emit, Gradients, Value};
+pub use emit::{Backward, Emit, Gradient, Gradients, Rows, Value};
 pub use error::{Code, Error, Result};
 pub use file_system::{FileSystem, LocalFileSystem, RandomAccessFile};
 pub use graph::{Graph, Node, NodeId, NodeSpec, Port, split_port_name};

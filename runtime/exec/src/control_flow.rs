@@ -1,6 +1,9 @@
 //! The ops that steer a run. They have no kernels: a plan carries them out itself.
 
-use runnel_core::{BoundOp, Facts, Graph, Op, PartialShape, Result, ShapeContext, ensure};
+use runnel_core::{
+    Attrs, Backward, BoundOp, Emit, Facts, Gradients, Graph, Op, PartialShape, Result,
+    ShapeContext, Tensor, ensure,
+};
 
 pub const CONTROL_FLOW_OPS: &[Op] = &[
     IF,
@@ -130,7 +133,9 @@ const SWITCH: Op = Op::new("Switch")
         cx.input(1).with_rank(0)?;
         like_input(cx, 0)?;
         like_input(cx, 1)
-    });
+    })
+    // Even where it is made of zeros, the gradient of the output that was not taken is dead.
+    .gradient(|emit, call| Ok([Some(emit.op("Merge", call.upstream)?)].into()));
 
 const MERGE: Op = Op::new("Merge")
     .inputs(&["inputs: N * T"])
@@ -146,7 +151,18 @@ const MERGE: Op = Op::new("Merge")
         let others = (1..cx.input_count()).map(|index| cx.input(index));
         cx.set_output(0, others.fold(cx.input(0).clone(), common))?;
         cx.set_output(1, PartialShape::scalar())
-    });
+    })
+    .gradient(merge_gradient);
+
+/// The gradient goes to the input that arrived, and those of the others are dead.
+fn merge_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+    let if_taken = |index| {
+        let index = emit.constant(Tensor::scalar(index as i32)?)?;
+        let was_taken = emit.op("Equal", &[call.output(1), index])?;
+        Ok(Some(emit.apply("Switch", &[call.upstream(0), was_taken], Attrs::default())?[1]))
+    };
+    (0..call.inputs.len()).map(if_taken).collect()
+}
 
 const EXIT: Op = Op::new("Exit")
     .inputs(&["data: T"])

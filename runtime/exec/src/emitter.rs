@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use runnel_core::{
-    Attrs, Backward, DType, Definition, Emit, Graph, NodeId, NodeSpec, PartialShape, Port,
-    Registry, Result, Value, ensure, error,
+    Attrs, DType, Emit, Graph, NodeId, NodeSpec, PartialShape, Port, Registry, Result, Value, error,
 };
 
 /// An [`Emit`] that appends each op to a graph.
@@ -42,28 +41,19 @@ impl<'a> GraphEmitter<'a> {
         self.values[value.0].0
     }
 
-    /// Emits the gradient of each input of `node`, given that of each output.
-    pub fn backward(&mut self, node: NodeId, upstream: &[Value]) -> Result<Vec<Option<Value>>> {
-        let node = self.graph.nodes()[node.0].clone();
-        let gradient = match node.op.definition() {
-            Definition::Op(op) => op.gradient_fn(),
-            Definition::Function | Definition::Missing => None,
-        };
-        let gradient = gradient.ok_or_else(|| error!(NotFound, "{} has no gradient", **node))?;
-        let inputs = self.values_of(node.inputs.iter().copied())?;
-        let outputs = self.outputs_of(node.id())?;
-        ensure!(upstream.len() == outputs.len(), "{} needs {} gradients", **node, outputs.len());
-        let call = Backward { op: &node.op, inputs: &inputs, outputs: &outputs, upstream };
-        let gradients = gradient(self, &call)
-            .map_err(|error| error.context(format_args!("the gradient of {}", **node)))?;
-        Ok((0..inputs.len()).map(|index| gradients.get(index)).collect())
+    pub(crate) fn graph(&mut self) -> &mut Graph {
+        self.graph
     }
 
-    fn values_of(&mut self, ports: impl Iterator<Item = Port>) -> Result<Vec<Value>> {
-        ports.map(|port| self.value(port)).collect()
+    pub(crate) fn registry(&self) -> &'a Registry {
+        self.registry
     }
 
-    fn outputs_of(&mut self, node: NodeId) -> Result<Vec<Value>> {
+    pub fn values_of(&mut self, ports: impl IntoIterator<Item = Port>) -> Result<Vec<Value>> {
+        ports.into_iter().map(|port| self.value(port)).collect()
+    }
+
+    pub(crate) fn outputs_of(&mut self, node: NodeId) -> Result<Vec<Value>> {
         let count = self.graph[node].op.output_types().len();
         self.values_of((0..count).map(|index| node.output(index)))
     }
@@ -87,5 +77,9 @@ impl Emit for GraphEmitter<'_> {
 
     fn shape(&self, value: Value) -> PartialShape {
         self.graph.facts(self.port(value)).shape.clone()
+    }
+
+    fn known_int(&self, value: Value) -> Option<i64> {
+        self.graph.facts(self.port(value)).value.as_ref()?.to_int().ok()
     }
 }

@@ -10,6 +10,7 @@ mod emitter;
 pub mod export;
 pub mod files;
 mod function;
+pub mod gradient;
 mod import;
 mod import_options;
 mod monitor;

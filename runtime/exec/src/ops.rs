@@ -40,7 +40,8 @@ const RESTORE: Op = Op::new("RestoreV2")
     .outputs(&["tensors: dtypes"])
     .attrs(&["dtypes: list(type) >= 1"])
     .stateful()
-    .cpu(restore);
+    .cpu(restore)
+    .no_gradient();
 
 fn restore(cx: &mut KernelContext) -> Result<()> {
     let prefix = cx.input(0).to_scalar::<ByteString>()?;

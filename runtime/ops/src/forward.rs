@@ -23,7 +23,7 @@ pub(crate) const OPS: &[Op] = &[
     ASSERT,
 ];
 
-const NO_OP: Op = Op::new("NoOp").cpu(|_| Ok(()));
+const NO_OP: Op = Op::new("NoOp").cpu(|_| Ok(())).no_gradient();
 
 const IDENTITY: Op = Op::new("Identity")
     .inputs(&["input: T"])
@@ -117,7 +117,8 @@ const ASSERT: Op = Op::new("Assert")
     .inputs(&["condition: bool", "data: T"])
     .attrs(&["T: list(type) >= 1", "summarize: int = 3"])
     .stateful()
-    .cpu(assert);
+    .cpu(assert)
+    .no_gradient();
 
 fn assert(cx: &mut KernelContext) -> Result<()> {
     cx.input(0).dims::<0>("the condition")?;

@@ -31,7 +31,8 @@ const APPLY_GRADIENT_DESCENT: Op = Op::new("ApplyGradientDescent")
     .shape(|cx| cx.set_output(0, descent_shape(cx, cx.input(0))?))
     .cpu(|cx| {
         update(cx, |value, rest| dispatch!(value.dtype(), T in floats + complex => descend::<T>(value, rest)))
-    });
+    })
+    .no_gradient();
 
 const RESOURCE_APPLY_GRADIENT_DESCENT: Op = APPLY_GRADIENT_DESCENT
     .renamed("ResourceApplyGradientDescent")
@@ -55,7 +56,7 @@ fn descend<T: Number>(value: &mut Tensor, operands: &[Tensor]) -> Result<()> {
 /// are variables and which is the gradient. The other inputs are scalars.
 macro_rules! optimiser {
     ($name:literal, $rule:ident, variables: $variables:literal, gradient: $gradient:literal) => {
-        Op::new($name).shape(|cx| step_shape(cx, $variables, $gradient)).cpu(|cx| {
+        Op::new($name).no_gradient().shape(|cx| step_shape(cx, $variables, $gradient)).cpu(|cx| {
             let step = Step::new(cx, $variables, $gradient)?;
             dispatch!(step.gradient.dtype(), T in floats + complex => $rule::<T>(&step))?;
             forward(cx)

@@ -178,20 +178,23 @@ const DESTROY_RESOURCE: Op = Op::new("DestroyResourceOp")
             return Err(error!(NotFound, "there is no resource to destroy"));
         }
         Ok(())
-    });
+    })
+    .no_gradient();
 
 // Reads never copy here, so there is nothing to disable.
 const DISABLE_COPY_ON_READ: Op = Op::new("DisableCopyOnRead")
     .inputs(&["resource: resource"])
     .stateful()
-    .cpu(|cx| variable(cx).map(drop));
+    .cpu(|cx| variable(cx).map(drop))
+    .no_gradient();
 
 const ASSIGN_VARIABLE: Op = Op::new("AssignVariableOp")
     .inputs(&["resource: resource", "value: dtype"])
     .attrs(&["dtype: type", "validate_shape: bool = false"])
     .stateful()
     .shape(|cx| cx.input_facts(0).handle_shape.merge(cx.input(1)).map(drop))
-    .cpu(|cx| assign(cx, cx.attr("validate_shape")? && variable(cx)?.is_initialized()));
+    .cpu(|cx| assign(cx, cx.attr("validate_shape")? && variable(cx)?.is_initialized()))
+    .no_gradient();
 
 const ASSIGN: Op = Op::new("Assign")
     .inputs(&["ref: Ref(T)", "value: T"])
@@ -200,7 +203,8 @@ const ASSIGN: Op = Op::new("Assign")
     .shape(|cx| {
         if cx.attr("validate_shape")? { merged_shape(cx) } else { cx.set_output(0, cx.input(1)) }
     })
-    .cpu(|cx| assign(cx, cx.attr("validate_shape")?));
+    .cpu(|cx| assign(cx, cx.attr("validate_shape")?))
+    .no_gradient();
 
 fn merged_shape(cx: &mut ShapeContext) -> Result<()> {
     cx.set_output(0, cx.input(0).merge(cx.input(1))?)

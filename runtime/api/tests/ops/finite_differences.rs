@@ -1,8 +1,11 @@
-//! Compares an op's gradient with central differences of the op itself, in float64 if it has that.
+//! Compares gradients with central differences, in float64 if the op has that. Each check covers
+//! the first and the second derivative.
 
 use runnel::internal::core::{
-    AttrValue, Complex64, DType, Emit, PartialShape, Port, Result, Tensor,
+    AttrValue, Complex64, DType, Emit, PartialShape, Port, Result, Tensor, Value,
 };
+use runnel::internal::exec::gradient::add_gradients;
+use runnel::internal::proto::FunctionDef;
 use runnel::internal::{self, GraphEmitter};
 use runnel::{Graph, Session, SessionOptions};
 
@@ -41,9 +44,175 @@ pub fn check(op: &str, inputs: &[Input]) {
 
 #[track_caller]
 pub fn check_with(op: &str, inputs: &[Input], attrs: &[(&str, AttrValue)]) {
-    match mismatches(op, inputs, attrs) {
-        Ok(found) => assert!(found.is_empty(), "gradient of {op}:\n{}", found.join("\n")),
-        Err(error) => panic!("gradient of {op}: {error}"),
+    check_up_to(2, op, inputs, attrs);
+}
+
+/// Checks derivatives up to the given `order`.
+#[track_caller]
+pub fn check_up_to(order: usize, op: &str, inputs: &[Input], attrs: &[(&str, AttrValue)]) {
+    let compute = &|emit: &mut dyn Emit, inputs: &[Value]| {
+        let mut outputs = emit.apply(op, inputs, attrs.iter().cloned().collect())?;
+        // No gradient flows from the statistics, which follow.
+        outputs.truncate(if op.starts_with("FusedBatchNorm") { 1 } else { outputs.len() });
+        Ok(outputs)
+    };
+    Subject { library: &[], inputs, compute }.check(op, order);
+}
+
+pub type Compute<'a> = &'a dyn Fn(&mut dyn Emit, &[Value]) -> Result<Vec<Value>>;
+
+/// Any number of ops, which may call the functions of `library`.
+pub struct Subject<'a> {
+    pub library: &'a [FunctionDef],
+    pub inputs: &'a [Input],
+    pub compute: Compute<'a>,
+}
+
+impl Subject<'_> {
+    #[track_caller]
+    pub fn check(&self, name: &str, order: usize) {
+        match self.mismatches(order) {
+            Ok(found) => assert!(found.is_empty(), "gradient of {name}:\n{}", found.join("\n")),
+            Err(error) => panic!("gradient of {name}: {error}"),
+        }
+    }
+
+    fn mismatches(&self, order: usize) -> Result<Vec<String>> {
+        let (mut function, mut found) = (Function::new(self)?, Vec::new());
+        for order in 1..=order {
+            let (varied, outputs) = (function.feeds.len(), function.outputs.clone());
+            let gradients = function.differentiate()?;
+            for (index, gradient) in gradients.into_iter().enumerate() {
+                let slopes = function.central_differences(&outputs, varied, index)?;
+                let problems = compare(&gradient, &function.feeds[index].1, &slopes)?;
+                found.extend(
+                    problems.iter().map(|it| format!("order {order}, input {index}: {it}")),
+                );
+            }
+        }
+        Ok(found)
+    }
+}
+
+/// How `gradient` differs from `slopes`, which are those for each real number in `input`.
+fn compare(gradient: &Tensor, input: &Tensor, slopes: &[f64]) -> Result<Vec<String>> {
+    if (gradient.dtype(), gradient.shape()) != (input.dtype(), input.shape()) {
+        return Ok(vec![format!("{input:?} has the gradient {gradient:?}")]);
+    }
+    let (_, tolerance) = accuracy(input.dtype());
+    let problem = |(element, (actual, &expected)): (usize, (f64, &f64))| {
+        let is_close = (actual - expected).abs() <= tolerance * expected.abs().max(1.0);
+        (!is_close).then(|| format!("element {element} is {actual}, not {expected}"))
+    };
+    Ok(reals(gradient)?.into_iter().zip(slopes).enumerate().filter_map(problem).collect())
+}
+
+/// A subject in a graph, or one of its derivatives.
+struct Function {
+    graph: Graph,
+    session: Session,
+    sequence: Sequence,
+    feeds: Vec<(Port, Tensor)>,
+    outputs: Vec<Port>,
+}
+
+impl Function {
+    fn new(subject: &Subject) -> Result<Self> {
+        let graph = Graph::new();
+        let session = Session::new(&graph, &SessionOptions::new().threads(1))?;
+        let (sequence, feeds, outputs) = Default::default();
+        let mut function = Self { graph, session, sequence, feeds, outputs };
+        for def in subject.library {
+            internal::write(&function.graph).library.add(def.clone())?;
+        }
+        let mut inputs = Vec::new();
+        for input in subject.inputs {
+            inputs.push(match input {
+                Input::Fixed(tensor) => {
+                    function.add(|emit| Ok(vec![emit.constant(tensor.clone())?]))?[0]
+                }
+                Input::Varied(dims, map) => function.add_feed(DType::F64, dims, *map)?,
+                Input::Typed(dtype, dims) => function.add_feed(*dtype, dims, |value| value)?,
+            });
+        }
+        function.outputs = function.add(|emit| {
+            let inputs = emit.values_of(inputs)?;
+            let mut outputs = (subject.compute)(emit, &inputs)?;
+            outputs.retain(|&it| emit.dtype(it).is_float() || emit.dtype(it).is_complex());
+            Ok(outputs)
+        })?;
+        Ok(function)
+    }
+
+    fn add(
+        &self,
+        build: impl FnOnce(&mut GraphEmitter) -> Result<Vec<Value>>,
+    ) -> Result<Vec<Port>> {
+        let (mut graph, registry) = (internal::write(&self.graph), internal::registry()?);
+        let mut emit = GraphEmitter::new(&mut graph, &registry);
+        Ok(build(&mut emit)?.into_iter().map(|value| emit.port(value)).collect())
+    }
+
+    fn add_feed(&mut self, dtype: DType, dims: &[usize], map: fn(f64) -> f64) -> Result<Port> {
+        let tensor = self.sequence.tensor(dtype, dims, map)?;
+        let attrs = [("dtype", dtype.into()), ("shape", PartialShape::from(tensor.shape()).into())];
+        let port = self.add(|emit| Ok(vec![emit.op_with("Placeholder", &[], &attrs)?]))?[0];
+        self.feeds.push((port, tensor));
+        Ok(port)
+    }
+
+    fn run(&self, feeds: &[(Port, Tensor)], fetches: &[Port]) -> Result<Vec<Tensor>> {
+        internal::run(&self.session, feeds.to_vec(), fetches, &[])
+    }
+
+    /// Becomes the gradient of a weighted sum of the outputs, and returns its value for each feed.
+    /// The weights become further feeds, so that the next derivative covers them too.
+    fn differentiate(&mut self) -> Result<Vec<Tensor>> {
+        let (varied, mut ys) = (self.feeds.clone(), Vec::new());
+        for (value, y) in self.run(&varied, &self.outputs)?.into_iter().zip(self.outputs.clone()) {
+            ys.push((y, Some(self.add_feed(value.dtype(), value.shape(), |weight| weight)?)));
+        }
+        // Asking for the gradient of what no output depends on is an error. This has none.
+        let xs = Vec::from_iter(varied.iter().map(|&(port, _)| port));
+        let zeros = self.add(|emit| {
+            let xs = emit.values_of(xs.clone())?;
+            xs.into_iter().map(|x| emit.op("ZerosLike", &[x])).collect()
+        })?;
+        ys.extend(zeros.iter().map(|&zeros| (zeros, None)));
+
+        let found = add_gradients(
+            &mut internal::write(&self.graph),
+            &*internal::registry()?,
+            None,
+            &ys,
+            &xs,
+        )?;
+        self.outputs =
+            found.into_iter().zip(zeros).map(|(it, zeros)| it.unwrap_or(zeros)).collect();
+        self.run(&self.feeds, &self.outputs)
+    }
+
+    /// The slopes along feed `index` of the sum of `outputs`, whose weights follow `varied` feeds.
+    fn central_differences(
+        &self,
+        outputs: &[Port],
+        varied: usize,
+        index: usize,
+    ) -> Result<Vec<f64>> {
+        let ((feeds, weights), input) = (self.feeds.split_at(varied), &self.feeds[index].1);
+        let (start, (step, _)) = (reals(input)?, accuracy(input.dtype()));
+        let nudged = |element: usize, by: f64| -> Result<f64> {
+            let (mut feeds, mut values, mut sum) = (feeds.to_vec(), start.clone(), 0.0);
+            values[element] += by;
+            feeds[index].1 = with_reals(input.clone(), &values)?;
+            for (output, (_, weight)) in self.run(&feeds, outputs)?.iter().zip(weights) {
+                sum += reals(output)?.iter().zip(reals(weight)?).map(|(a, b)| a * b).sum::<f64>();
+            }
+            Ok(sum)
+        };
+        (0..start.len())
+            .map(|at| Ok((nudged(at, step)? - nudged(at, -step)?) / (2.0 * step)))
+            .collect()
     }
 }
 
@@ -88,111 +257,11 @@ fn with_reals(like: Tensor, values: &[f64]) -> Result<Tensor> {
     }
 }
 
-/// The function under test is the sum of the op's outputs, weighted at random. Of float32 outputs
-/// only the first counts, as the others are batch normalization's statistics.
-fn mismatches(op: &str, inputs: &[Input], attrs: &[(&str, AttrValue)]) -> Result<Vec<String>> {
-    let (graph, registry, mut sequence) =
-        (Graph::new(), internal::registry()?, Sequence::default());
-    let session = Session::new(&graph, &SessionOptions::new().threads(1))?;
-    let run = |feeds: &[(Port, Tensor)], fetches: &[Port]| {
-        internal::run(&session, feeds.to_vec(), fetches, &[])
-    };
-
-    let mut feeds = Vec::new();
-    let outputs: Vec<Port> = {
-        let mut graph = internal::write(&graph);
-        let mut emit = GraphEmitter::new(&mut graph, &registry);
-        let mut values = Vec::new();
-        for input in inputs {
-            let tensor = match input {
-                Input::Fixed(tensor) => {
-                    values.push(emit.constant(tensor.clone())?);
-                    continue;
-                }
-                Input::Varied(dims, map) => sequence.tensor(DType::F64, dims, *map)?,
-                Input::Typed(dtype, dims) => sequence.tensor(*dtype, dims, |value| value)?,
-            };
-            let shape = PartialShape::from(tensor.shape());
-            let attrs = [("dtype", tensor.dtype().into()), ("shape", shape.into())];
-            let placeholder = emit.op_with("Placeholder", &[], &attrs)?;
-            feeds.push((emit.port(placeholder), tensor));
-            values.push(placeholder);
-        }
-        let outputs = emit.apply(op, &values, attrs.iter().cloned().collect())?;
-        outputs.into_iter().map(|value| emit.port(value)).collect()
-    };
-
-    let is_single = feeds.iter().any(|(_, tensor)| tensor.dtype() == DType::F32);
-    let weight = |(index, output): (usize, Tensor)| match output.dtype() {
-        DType::F32 if index > 0 || !is_single => Tensor::zeros(DType::F32, output.shape()),
-        dtype => sequence.tensor(dtype, output.shape(), |value| value),
-    };
-    let weights = run(&feeds, &outputs)?.into_iter().enumerate().map(weight);
-    let weights: Vec<_> = weights.collect::<Result<_>>()?;
-    let loss = |feeds: &[(Port, Tensor)]| -> Result<f64> {
-        let mut sum = 0.0;
-        for (output, weight) in run(feeds, &outputs)?.iter().zip(&weights) {
-            sum += reals(output)?.iter().zip(reals(weight)?).map(|(a, b)| a * b).sum::<f64>();
-        }
-        Ok(sum)
-    };
-
-    let gradients: Vec<Option<Port>> = {
-        let mut graph = internal::write(&graph);
-        let mut emit = GraphEmitter::new(&mut graph, &registry);
-        let upstream: Vec<_> =
-            weights.iter().map(|weight| emit.constant(weight.clone())).collect::<Result<_>>()?;
-        let gradients = emit.backward(outputs[0].node, &upstream)?;
-        let varied = gradients
-            .into_iter()
-            .zip(inputs)
-            .filter(|(_, input)| !matches!(input, Input::Fixed(_)));
-        varied.map(|(gradient, _)| gradient.map(|value| emit.port(value))).collect()
-    };
-
-    let mut found = Vec::new();
-    for (index, gradient) in gradients.into_iter().enumerate() {
-        let input = &feeds[index].1;
-        let (shape, (step, tolerance)) = (input.shape(), accuracy(input.dtype()));
-        let gradient = match gradient {
-            Some(port) => run(&feeds, &[port])?.remove(0),
-            None => Tensor::zeros(input.dtype(), shape)?,
-        };
-        if gradient.shape() != shape {
-            found.push(format!(
-                "varied input {index} has shape {shape}, its gradient {}",
-                gradient.shape()
-            ));
-            continue;
-        }
-        for (element, actual) in reals(&gradient)?.into_iter().enumerate() {
-            let nudged = |by: f64| {
-                let (mut feeds, mut values) = (feeds.clone(), reals(input)?);
-                values[element] += by;
-                feeds[index].1 = with_reals(input.clone(), &values)?;
-                loss(&feeds)
-            };
-            let expected = (nudged(step)? - nudged(-step)?) / (2.0 * step);
-            let is_close = (actual - expected).abs() <= tolerance * expected.abs().max(1.0);
-            if !is_close {
-                found.push(format!(
-                    "varied input {index}, element {element}: {actual}, not {expected}"
-                ));
-            }
-        }
-    }
-    Ok(found)
-}
-
 #[test]
 fn a_gradient_that_differs_from_the_slope_is_caught() {
-    assert_eq!(mismatches("StopGradient", &[x(&[3])], &[]).unwrap().len(), 3);
-}
-
-#[test]
-fn other_types_are_checked_too() {
-    for (dtype, count) in [(DType::F32, 3), (DType::Complex128, 6)] {
-        let inputs = [Input::Typed(dtype, vec![3])];
-        assert_eq!(mismatches("StopGradient", &inputs, &[]).unwrap().len(), count);
+    for (dtype, count) in [(DType::F64, 3), (DType::F32, 3), (DType::Complex128, 6)] {
+        let compute: Compute = &|emit, x| Ok(vec![emit.op("StopGradient", x)?]);
+        let subject = Subject { library: &[], inputs: &[Input::Typed(dtype, vec![3])], compute };
+        assert_eq!(subject.mismatches(1).unwrap().len(), count);
     }
 }

@@ -2,7 +2,7 @@
 
 use runnel::internal::core::{AttrValue, DType, Element, Tensor};
 
-use crate::finite_differences::{Input, check, check_with, int, ints, x};
+use crate::finite_differences::{Input, check, check_up_to, check_with, int, ints, x};
 
 #[test]
 fn products() {
@@ -126,6 +126,13 @@ fn pooling() {
         let [ksize, strides] = [ksize, strides].map(|sizes| ints(&sizes.map(|size| size as i32)));
         check_with("MaxPoolV2", &[x(&[2, 3, 3, 3]), ksize, strides], &attrs[..2]);
     }
+    let explicit = [
+        list("ksize", &[1, 2, 3, 1]),
+        list("strides", &[1, 2, 1, 1]),
+        list("explicit_paddings", &[0, 0, 1, 0, 2, 1, 0, 0]),
+        ("padding", "EXPLICIT".into()),
+    ];
+    check_up_to(3, "MaxPool", &[x(&[1, 3, 3, 2])], &explicit);
     let flat =
         [list("ksize", &[1, 2, 2, 1]), list("strides", &[1; 4]), ("padding", "VALID".into())];
     check_with("AvgPoolGrad", &[ints(&[1, 3, 3, 2]), x(&[1, 2, 2, 2])], &flat);
@@ -194,6 +201,29 @@ fn resizing() {
         {
             check_with(op, &[single(&[2, 3, 4, 2]), ints(&[5, 3])], mode);
         }
+    }
+}
+
+#[test]
+fn crops_and_patches() {
+    let (image, origins, size) = (|| single(&[2, 4, 3, 2]), || ints(&[1, 0, 1]), || ints(&[3, 2]));
+    let corners = [0.1_f32, 0.2, 0.8, 0.9, 0.9, -0.3, 0.2, 0.6, 0.0, 0.0, 1.0, 1.0];
+    for method in ["bilinear", "nearest"] {
+        let inputs = [image(), fixed(&[3, 4], &corners), origins(), size()];
+        check_with("CropAndResize", &inputs, &[("method", method.into())]);
+    }
+    for size in [[3, 2], [1, 1]] {
+        let inputs = [image(), single(&[3, 4]), origins(), ints(&size)];
+        check_up_to(1, "CropAndResize", &inputs, &[]);
+    }
+    for padding in ["SAME", "VALID"] {
+        let attrs = [
+            list("ksizes", &[1, 2, 2, 1]),
+            list("strides", &[1, 2, 1, 1]),
+            list("rates", &[1, 1, 2, 1]),
+            ("padding", padding.into()),
+        ];
+        check_with("ExtractImagePatches", &[x(&[2, 3, 3, 2])], &attrs);
     }
 }
 

@@ -2,7 +2,7 @@
 
 use runnel::internal::core::{DType, Tensor};
 
-use crate::finite_differences::{Input, check, check_with, int, ints, x};
+use crate::finite_differences::{Input, check, check_up_to, check_with, int, ints, x};
 
 fn varied(dims: &[usize], map: fn(f64) -> f64) -> Input {
     Input::Varied(dims.to_vec(), map)
@@ -32,7 +32,7 @@ fn one_input() {
 
 #[test]
 fn two_inputs_that_broadcast() {
-    let anywhere = "Add AddV2 Atan2 Div DivNoNan FloorDiv FloorMod Maximum Minimum Mul MulNoNan \
+    let anywhere = "Add AddV2 Atan2 Div DivNoNan FloorDiv FloorMod Maximum Minimum Mod Mul MulNoNan \
         RealDiv SquaredDifference Sub";
     for (left, right) in [(&[2, 1, 3][..], &[4, 1][..]), (&[], &[3]), (&[3], &[3])] {
         for op in anywhere.split_whitespace() {
@@ -69,7 +69,8 @@ fn reductions() {
 
 #[test]
 fn products_with_zeros() {
-    check("Prod", &[varied(&[8, 3], |value| value.max(0.0)), int(1)]);
+    // As in TensorFlow, the second derivative divides by the elements.
+    check_up_to(1, "Prod", &[varied(&[8, 3], |value| value.max(0.0)), int(1)], &[]);
 }
 
 #[test]

@@ -3,11 +3,12 @@
 use std::ffi::{c_char, c_int};
 use std::ptr;
 
-use runnel::internal::exec::building::add_gradients;
+use runnel::internal::exec::gradient::add_gradients;
 use runnel::internal::registry;
 
+use super::consumers::Consumers;
 use super::with_graph;
-use crate::boundary::{blank_array, text_argument};
+use crate::boundary::{blank_array, lock, text_argument};
 use crate::{TF_Graph, TF_Output, TF_Status};
 
 #[unsafe(no_mangle)]
@@ -34,6 +35,8 @@ pub unsafe extern "C" fn TF_AddGradientsWithPrefix(
             let results = blank_array(gradients, nx, TF_Output::NONE, "gradients")?;
 
             let mut nodes = graph.write();
+            // A loop on the way gains inputs.
+            *lock(&graph.consumers) = Consumers::default();
             let ports =
                 add_gradients(&mut nodes, &*registry()?, prefix, &Vec::from_iter(seeded), &xs)?;
             for (result, port) in results.iter_mut().zip(ports) {

@@ -1,15 +1,13 @@
-//! Building graphs: one node at a time, or a whole loop, function or gradient.
+//! Building graphs: one node at a time, or a whole loop or function.
 
 mod constants;
 mod draft;
 mod function_def;
-mod gradients;
 mod while_loop;
 
 pub use constants::constant_sources;
 pub use draft::{Draft, Input};
 pub use function_def::FunctionParts;
-pub use gradients::add_gradients;
 use runnel_core::{DType, Graph, Port, Result, ensure, error};
 pub use while_loop::{LoopPart, add_while_loop};
 
@@ -24,7 +22,7 @@ pub fn dtype_of(graph: &Graph, port: Port) -> Result<DType> {
 }
 
 /// `base`, or else `base_1` and so on: the first that no node is named by or lies under.
-fn free_scope(graph: &Graph, base: &str) -> Result<String> {
+pub(crate) fn free_scope(graph: &Graph, base: &str) -> Result<String> {
     ensure!(is_valid_name(base), "'{base}' is not a valid name");
     let names = graph.nodes().iter().filter(|node| node.name.starts_with(base));
     let used: std::collections::HashSet<_> = names.flat_map(|node| scopes(&node.name)).collect();

@@ -72,7 +72,13 @@ fn floor_remainder_integers<T: Integer>(cx: &mut KernelContext) -> Result<()> {
 }
 
 pub(super) const MOD: Op = binary("Mod", &["T: {int32, int64, half, bfloat16, float, double}"])
-    .cpu(kernels!(remainder for floats, remainder_integers for [i32, i64]));
+    .cpu(kernels!(remainder for floats, remainder_integers for [i32, i64]))
+    .gradient(|emit, call| {
+        let removed = emit.op("Sub", &[call.output(0), call.input(0)])?;
+        let slope = emit.op("Div", &[removed, call.input(1)])?;
+        let dy = emit.op("Mul", &[call.upstream(0), slope])?;
+        unbroadcast_both(emit, call, [call.upstream(0), dy])
+    });
 
 fn remainder<T: Float>(cx: &mut KernelContext) -> Result<()> {
     cx.map_binary(|x: T, y| x % y)

@@ -1,13 +1,13 @@
 //! Ops that pick places along one axis.
 
 use runnel_core::{
-    Attrs, Backward, Emit, Gradients, KernelContext, Op, PartialShape, Result, Tensor, ensure,
-    merge_dim, resolve_axis,
+    Attrs, Backward, DType, Emit, Gradients, KernelContext, Op, PartialShape, Result, Rows, Tensor,
+    Value, ensure, merge_dim, resolve_axis,
 };
 
 use super::indices_below;
 use crate::support::CpuContext;
-use crate::support::indexing::{forward_axis, int32, op_like, sum_by_origin};
+use crate::support::indexing::{cast, forward_axis, int32, op_like, reshape, sum_by_origin};
 use crate::support::movement::take_rows;
 use crate::support::operands::{Operands, carry_picked, exact};
 use crate::variables::variable;
@@ -49,7 +49,8 @@ pub(super) const RESOURCE_GATHER: Op = Op::new("ResourceGather")
     .cpu(|cx| {
         cx.inputs_mut()[0] = variable(cx)?.read(cx.output_dtype(0))?;
         gather(cx, Gathering::of_variable(cx, &cx.shape(0))?)
-    });
+    })
+    .gradient(resource_gather_gradient);
 
 #[derive(Default)]
 struct Gathering {
@@ -118,6 +119,42 @@ fn gather(cx: &mut KernelContext, Gathering { shape, axis, batch_rank }: Gatheri
 }
 
 fn gather_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+    let axis = call.inputs.get(2).map_or(Some(0), |&axis| emit.known_int(axis));
+    let minus_rank = emit.shape(call.input(0)).rank().map(|rank| -(rank as i64));
+    let is_first_axis = axis.is_some_and(|axis| axis == 0 || Some(axis) == minus_rank);
+    let dtype = emit.dtype(call.input(0));
+    if is_first_axis && (dtype.is_float() || dtype.is_complex()) {
+        let shape = emit.op("Shape", &[call.input(0)])?;
+        return picked_rows(emit, call, shape);
+    }
+    dense_gradient(emit, call)
+}
+
+fn resource_gather_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+    let batch_dims: i64 = call.attr("batch_dims")?;
+    if batch_dims == 0 {
+        let shape = emit.op("VariableShape", &[call.input(0)])?;
+        return picked_rows(emit, call, shape);
+    }
+    let params = op_like(emit, "ReadVariableOp", &[call.input(0)], call, &["dtype"])?;
+    let inputs = [params, call.input(1), emit.constant(Tensor::scalar(batch_dims)?)?];
+    dense_gradient(emit, &Backward { inputs: &inputs, ..*call })
+}
+
+/// The gradient of a lookup along the first axis of something whose sizes are `shape`.
+fn picked_rows(emit: &mut dyn Emit, call: &Backward, shape: Value) -> Result<Gradients> {
+    let indices = cast(emit, call.input(1), DType::I64)?;
+    let indices = reshape(emit, indices, &[-1])?;
+    let (first, sizes) = (int32(emit, 0)?, emit.constant(Tensor::vector(&[1, -1])?)?);
+    let in_two = Attrs::from_iter([("num_split", 2.into())]);
+    let halves = emit.apply("SplitV", &[shape, sizes, first], in_two)?;
+    let picks = emit.op("Shape", &[indices])?;
+    let values_shape = emit.op("ConcatV2", &[picks, halves[1], first])?;
+    let values = emit.op("Reshape", &[call.upstream(0), values_shape])?;
+    Ok(Rows { indices, values, count: reshape(emit, halves[0], &[])? }.into())
+}
+
+fn dense_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
     let (zero, one, rest) = (int32(emit, 0)?, int32(emit, 1)?, int32(emit, -1)?);
     let axis = forward_axis(emit, call.inputs.get(2).copied().unwrap_or(zero), call.input(0))?;
     let outer_rank = emit.op("AddV2", &[axis, one])?;

@@ -17,7 +17,8 @@ pub(super) const CROP_AND_RESIZE: Op = Op::new("CropAndResize")
         "extrapolation_value: float = 0",
     ])
     .shape(|cx| cx.set_output(0, crops_shape(cx)?))
-    .cpu(crop_and_resize);
+    .cpu(crop_and_resize)
+    .gradient(super::crop_grad::gradient);
 
 fn crops_shape(op: &dyn Operands) -> Result<PartialShape> {
     let count = box_count(op, 1, "box_ind")?;
@@ -27,7 +28,7 @@ fn crops_shape(op: &dyn Operands) -> Result<PartialShape> {
 
 /// Where sample `at` of `count` lies along an axis of `size` pixels, unless that is outside.
 /// The ends are fractions of the axis.
-fn locate([start, end]: [f32; 2], at: usize, count: usize, size: usize) -> Option<f32> {
+pub(super) fn locate([start, end]: [f32; 2], at: usize, count: usize, size: usize) -> Option<f32> {
     let last = (size - 1) as f32;
     let position = match count {
         1 => 0.5 * (start + end) * last,
@@ -36,21 +37,29 @@ fn locate([start, end]: [f32; 2], at: usize, count: usize, size: usize) -> Optio
     (0.0..=last).contains(&position).then_some(position)
 }
 
-fn crop_and_resize(cx: &mut KernelContext) -> Result<()> {
-    let mut output = Tensor::zeros(DType::F32, &exact(&crops_shape(cx)?)?)?;
-    let images = cast(cx.pool(), cx.take_input(0), DType::F32)?;
-    let ([batch, height, width, channels], [_, rows, cols, _]) =
-        (images.dims("image")?, output.dims("crops")?);
+/// The corners of each box and the number of its image, from the first two of `inputs`.
+pub(super) fn read_boxes(
+    inputs: &[Tensor],
+    [batch, height, width]: [usize; 3],
+) -> Result<(&[[f32; 4]], &[i32])> {
     ensure!(height > 0 && width > 0, "the image must have at least one row and one column");
-    let (corners, origins) = (cx.input(1).as_slice::<f32>()?, cx.input(2).as_slice::<i32>()?);
+    let (corners, origins) = (inputs[0].as_slice::<f32>()?, inputs[1].as_slice::<i32>()?);
     if let Some(origin) =
         origins.iter().find(|&&origin| !(0..batch as i64).contains(&origin.into()))
     {
         return Err(error!(OutOfRange, "box_ind {origin} is not in [0, {batch})"));
     }
     ensure!(corners.iter().all(|corner| corner.is_finite()), "the boxes must be finite");
+    Ok((corners.as_chunks().0, origins))
+}
 
-    let (images, (boxes, _)) = (images.as_slice::<f32>()?, corners.as_chunks::<4>());
+fn crop_and_resize(cx: &mut KernelContext) -> Result<()> {
+    let mut output = Tensor::zeros(DType::F32, &exact(&crops_shape(cx)?)?)?;
+    let images = cast(cx.pool(), cx.take_input(0), DType::F32)?;
+    let ([batch, height, width, channels], [_, rows, cols, _]) =
+        (images.dims("image")?, output.dims("crops")?);
+    let (boxes, origins) = read_boxes(&cx.inputs()[1..], [batch, height, width])?;
+    let images = images.as_slice::<f32>()?;
     let (outside, method): (f32, &str) = (cx.attr("extrapolation_value")?, cx.attr("method")?);
     let (is_nearest, line_len) = (method == "nearest", cols * channels);
     cx.pool().for_each_rows(

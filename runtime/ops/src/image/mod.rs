@@ -1,18 +1,22 @@
 //! Decoding, resampling and cutting up images, and choosing among boxes.
 
 mod crop;
+mod crop_grad;
 mod decode;
 mod patches;
 mod resize;
 mod sampling;
 mod suppression;
 
-use runnel_core::{Dim, Op, Result, ensure, merge_dim};
+use runnel_core::{Dim, Emit, Op, Result, Value, ensure, merge_dim};
 
+use crate::support::indexing::size_from_end;
 use crate::support::operands::Operands;
 
 pub(crate) const OPS: &[Op] = &[
     crop::CROP_AND_RESIZE,
+    crop_grad::FOR_IMAGE,
+    crop_grad::FOR_BOXES,
     decode::DECODE_PNG,
     patches::EXTRACT_IMAGE_PATCHES,
     resize::BILINEAR,
@@ -34,6 +38,12 @@ fn size_input(op: &dyn Operands, index: usize, what: &str) -> Result<[Dim; 2]> {
     let Some(sizes) = op.ints(index) else { return Ok([None; 2]) };
     ensure!(sizes.iter().all(|&size| size > 0), "{what} must be positive, not {sizes:?}");
     Ok([0, 1].map(|axis| Some(sizes[axis] as usize)))
+}
+
+/// The height and the width of `images`, as an op's input.
+fn image_size(emit: &mut dyn Emit, images: Value) -> Result<Value> {
+    let sizes = [size_from_end(emit, images, 3)?, size_from_end(emit, images, 2)?];
+    emit.op("Pack", &sizes)
 }
 
 /// The number of boxes in input `index`, given that the next input has one value for each.

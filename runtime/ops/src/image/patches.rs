@@ -1,8 +1,12 @@
 //! Laying out what a sliding window covers.
 
-use runnel_core::{Attrs, KernelContext, Op, Result, ShapeContext, Tensor, error};
+use runnel_core::{
+    Attrs, Backward, Emit, Gradients, KernelContext, Op, Result, ShapeContext, Tensor, error,
+};
 
 use crate::support::CpuContext;
+use crate::support::gradient::reshape_like;
+use crate::support::indexing::{gather, int32, op_like, size_from_end};
 use crate::support::operands::multiply_dims;
 use crate::support::window::{Layout, Padding, Sliding};
 
@@ -18,7 +22,8 @@ pub(super) const EXTRACT_IMAGE_PATCHES: Op = Op::new("ExtractImagePatches")
         "padding: {'SAME', 'VALID'}",
     ])
     .shape(patches_shape)
-    .cpu(extract_patches);
+    .cpu(extract_patches)
+    .gradient(patches_gradient);
 
 /// How the window slides, and its size along each axis.
 fn window(attrs: &Attrs) -> Result<(Sliding<4>, [usize; 4])> {
@@ -53,4 +58,28 @@ fn extract_patches(cx: &mut KernelContext) -> Result<()> {
         volume.gather::<T>(cx.pool(), images.items()?, [0, channels], output.items_mut()?)
     });
     cx.set_output(0, output)
+}
+
+/// The patches of an image whose pixels hold their own numbers show where each pixel went.
+fn patches_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+    let (zero, one, images) = (int32(emit, 0)?, int32(emit, 1)?, call.input(0));
+    let (shape, pixel_axes) = (emit.op("Shape", &[images])?, Tensor::vector(&[0, 1, 2])?);
+    let pixel_axes = emit.constant(pixel_axes)?;
+    let grid = gather(emit, shape, pixel_axes)?;
+    let count = emit.op("Prod", &[grid, zero])?;
+    // Padding reads as zero, so the numbers start at one, and padding ends up in no segment.
+    let end = emit.op("AddV2", &[count, one])?;
+    let numbers = emit.op("Range", &[one, end, one])?;
+    let inputs = [emit.op("Reshape", &[numbers, grid])?, int32(emit, -1)?];
+    let numbers = emit.op("ExpandDims", &inputs)?;
+    let window = ["ksizes", "strides", "rates", "padding"];
+    let origins = op_like(emit, call.op.name(), &[numbers], call, &window)?;
+    let origins = emit.op("Sub", &[origins, one])?;
+
+    let channels = size_from_end(emit, images, 1)?;
+    let inputs = [emit.op("Shape", &[origins])?, emit.op("Pack", &[channels])?, zero];
+    let by_pixel = emit.op("ConcatV2", &inputs)?;
+    let slopes = emit.op("Reshape", &[call.upstream(0), by_pixel])?;
+    let sums = emit.op("UnsortedSegmentSum", &[slopes, origins, count])?;
+    Ok([Some(reshape_like(emit, sums, images)?)].into())
 }

@@ -6,15 +6,16 @@ use runnel_core::{
 };
 
 use super::sampling::{Stretch, Taps, interpolate};
-use super::size_input;
+use super::{image_size, size_input};
 use crate::cast::cast;
 use crate::support::CpuContext;
-use crate::support::indexing::{op_like, size_from_end};
+use crate::support::indexing::op_like;
 use crate::support::movement::copy_row;
 use crate::support::operands::{Operands, exact};
 
 const ALIGN_CORNERS: &str = "align_corners: bool = false";
 const HALF_PIXEL_CENTERS: &str = "half_pixel_centers: bool = false";
+const SAMPLING: [&str; 2] = ["align_corners", "half_pixel_centers"];
 
 pub(super) const BICUBIC: Op = Op::new("ResizeBicubic")
     .inputs(&["images: T", "size: int32"])
@@ -33,9 +34,7 @@ pub(super) const BILINEAR: Op = BICUBIC.renamed("ResizeBilinear").cpu(bilinear);
 pub(super) const NEAREST: Op =
     BICUBIC.renamed("ResizeNearestNeighbor").outputs(&["resized_images: T"]).cpu(nearest).gradient(
         |emit, call| {
-            let sizes =
-                [size_from_end(emit, call.input(0), 3)?, size_from_end(emit, call.input(0), 2)?];
-            let size = emit.op("Pack", &sizes)?;
+            let size = image_size(emit, call.input(0))?;
             gradient(emit, call, size)
         },
     );
@@ -45,7 +44,8 @@ pub(super) const BICUBIC_GRAD: Op = Op::new("ResizeBicubicGrad")
     .outputs(&["output: T"])
     .attrs(&["T: {float, double}", ALIGN_CORNERS, HALF_PIXEL_CENTERS])
     .shape(|cx| cx.set_output(0, original_shape(cx)?))
-    .cpu(|cx| spread(cx, &original_shape(cx)?, Stretch::cubic_taps));
+    .cpu(|cx| spread(cx, &original_shape(cx)?, Stretch::cubic_taps))
+    .gradient(resized_upstream);
 
 pub(super) const BILINEAR_GRAD: Op = BICUBIC_GRAD
     .renamed("ResizeBilinearGrad")
@@ -61,7 +61,8 @@ pub(super) const NEAREST_GRAD: Op = Op::new("ResizeNearestNeighborGrad")
         HALF_PIXEL_CENTERS,
     ])
     .shape(|cx| cx.set_output(0, resized_shape(cx)?))
-    .cpu(|cx| spread(cx, &resized_shape(cx)?, Stretch::nearest_taps));
+    .cpu(|cx| spread(cx, &resized_shape(cx)?, Stretch::nearest_taps))
+    .gradient(resized_upstream);
 
 fn resized_shape(op: &dyn Operands) -> Result<PartialShape> {
     let (images, [height, width]) = (op.ranked(0, 4, "images")?, size_input(op, 1, "size")?);
@@ -171,6 +172,13 @@ fn gradient(emit: &mut dyn Emit, call: &Backward, original: Value) -> Result<Gra
     if !emit.dtype(call.input(0)).is_float() {
         return Ok(Gradients::default());
     }
-    let (op, attrs) = (format!("{}Grad", call.op.name()), ["align_corners", "half_pixel_centers"]);
-    Ok([Some(op_like(emit, &op, &[call.upstream(0), original], call, &attrs)?)].into())
+    let op = format!("{}Grad", call.op.name());
+    Ok([Some(op_like(emit, &op, &[call.upstream(0), original], call, &SAMPLING)?)].into())
+}
+
+/// The gradient of a backward op, which is the transpose of the forward one.
+fn resized_upstream(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
+    let inputs = [call.upstream(0), image_size(emit, call.input(0))?];
+    let op = call.op.name().trim_end_matches("Grad");
+    Ok([Some(op_like(emit, op, &inputs, call, &SAMPLING)?)].into())
 }

@@ -5,7 +5,7 @@ use runnel_core::{
 };
 
 use super::variant::TensorList;
-use super::{count, expect_dtype, position, resize, scalar};
+use super::{count, expect_dtype, gradients, position, resize, scalar};
 use crate::support::scalar_shape;
 
 pub(super) const TYPED: &[&str] = &["element_dtype: type"];
@@ -84,7 +84,8 @@ pub(super) const EMPTY: Op = Op::new("EmptyTensorList")
             list.max_len = (limit != -1).then(|| limit.try_into().unwrap_or(0));
             Ok(())
         })
-    });
+    })
+    .no_gradient();
 
 pub(super) const RESERVE: Op = EMPTY
     .renamed("TensorListReserve")
@@ -122,7 +123,8 @@ pub(super) const RESIZE: Op = Op::new("TensorListResize")
     .inputs(&["input_handle: variant", "size: int32"])
     .outputs(&["output_handle: variant"])
     .shape(same_list)
-    .cpu(|cx| edit(cx, |list, cx| resize(&mut list.items, count(cx.input(1), "the size")?)));
+    .cpu(|cx| edit(cx, |list, cx| resize(&mut list.items, count(cx.input(1), "the size")?)))
+    .gradient(gradients::resize);
 
 pub(super) const PUSH_BACK: Op = RESIZE
     .renamed("TensorListPushBack")
@@ -135,7 +137,8 @@ pub(super) const PUSH_BACK: Op = RESIZE
             ensure!(list.max_len.is_none_or(|max| len < max), "the list is full at {len} elements");
             list.put(len, cx.take_input(1))
         })
-    });
+    })
+    .gradient(gradients::push_back);
 
 pub(super) const POP_BACK: Op = PUSH_BACK
     .renamed("TensorListPopBack")
@@ -157,7 +160,8 @@ pub(super) const POP_BACK: Op = PUSH_BACK
             };
             cx.set_output(1, item)
         })
-    });
+    })
+    .gradient(gradients::pop_back);
 
 pub(super) const GET_ITEM: Op = Op::new("TensorListGetItem")
     .inputs(&["input_handle: variant", "index: int32", "element_shape: Tshape"])
@@ -175,7 +179,8 @@ pub(super) const GET_ITEM: Op = Op::new("TensorListGetItem")
             }
         };
         cx.set_output(0, item)
-    });
+    })
+    .gradient(gradients::get_item);
 
 pub(super) const SET_ITEM: Op = RESIZE
     .renamed("TensorListSetItem")
@@ -193,4 +198,5 @@ pub(super) const SET_ITEM: Op = RESIZE
             ensure!(has_room, "index {index} is beyond the list's max_num_elements");
             list.put(index, cx.take_input(2))
         })
-    });
+    })
+    .gradient(gradients::set_item);

@@ -7,7 +7,7 @@ use super::list::{
     set_list_facts, typed_list,
 };
 use super::variant::TensorList;
-use super::{position, resize, rows, scalar};
+use super::{gradients, position, resize, rows, scalar};
 
 /// The shape of `count` elements under a new first axis.
 pub(super) fn stacked(count: Dim, element: &PartialShape) -> PartialShape {
@@ -40,7 +40,8 @@ pub(super) const FROM_TENSOR: Op = Op::new("TensorListFromTensor")
             list.expect_fit(rows::first_and_rest(cx.input(0))?.1)?;
             put_all(list, rows::unstack(cx.input(0))?.into_iter().enumerate())
         })
-    });
+    })
+    .gradient(gradients::from_tensor);
 
 pub(super) const STACK: Op = Op::new("TensorListStack")
     .inputs(&["input_handle: variant", "element_shape: int32"])
@@ -53,7 +54,8 @@ pub(super) const STACK: Op = Op::new("TensorListStack")
         ensure!([-1, len as i64].contains(&expected), "expected {expected} elements, not {len}");
         let items = Vec::from_iter(list.items.iter().map(Option::as_ref));
         cx.set_output(0, stack(list, cx.input(1), &items)?)
-    });
+    })
+    .gradient(gradients::stack);
 
 pub(super) const GATHER: Op = Op::new("TensorListGather")
     .inputs(&["input_handle: variant", "indices: int32", "element_shape: int32"])
@@ -65,7 +67,8 @@ pub(super) const GATHER: Op = Op::new("TensorListGather")
         let item = |index| Ok(list.items[position(index, list.items.len())?].as_ref());
         let items: Vec<_> = cx.input(1).to_ints()?.into_iter().map(item).collect::<Result<_>>()?;
         cx.set_output(0, stack(list, cx.input(2), &items)?)
-    });
+    })
+    .gradient(gradients::gather);
 
 fn stack(list: &TensorList, hint: &Tensor, items: &[Option<&Tensor>]) -> Result<Tensor> {
     let shape = list.full_shape(&read_shape(hint)?, items.iter().flatten().copied())?;
@@ -76,7 +79,8 @@ pub(super) const SCATTER: Op = FROM_TENSOR
     .renamed("TensorListScatter")
     .inputs(&["tensor: element_dtype", "indices: int32", "element_shape: shape_type"])
     .shape(|cx| set_list_facts(cx, inferred_shape(cx, 2)?))
-    .cpu(|cx| create(cx, 2, scatter));
+    .cpu(|cx| create(cx, 2, scatter))
+    .gradient(gradients::scatter);
 
 pub(super) const SCATTER_V2: Op = SCATTER.renamed("TensorListScatterV2").inputs(&[
     "tensor: element_dtype",
@@ -104,7 +108,8 @@ pub(super) const SCATTER_INTO: Op = Op::new("TensorListScatterIntoExistingList")
     .cpu(|cx| {
         typed_list(cx)?;
         edit(cx, |list, cx| put_all(list, rows::scatter(cx.input(1), cx.input(2))?))
-    });
+    })
+    .gradient(gradients::scatter_into);
 
 pub(super) const SPLIT: Op = FROM_TENSOR
     .renamed("TensorListSplit")
@@ -116,7 +121,8 @@ pub(super) const SPLIT: Op = FROM_TENSOR
             row.merge(&first_and_rest(&list.element_shape)?.1)?;
             put_all(list, rows::split(cx.input(0), cx.input(2))?.into_iter().enumerate())
         })
-    });
+    })
+    .gradient(gradients::split);
 
 pub(super) const CONCAT: Op = Op::new("TensorListConcat")
     .inputs(&["input_handle: variant"])
@@ -127,7 +133,8 @@ pub(super) const CONCAT: Op = Op::new("TensorListConcat")
         cx.set_output(0, stacked(None, &row))?;
         cx.set_output(1, [None])
     })
-    .cpu(|cx| concat(cx, cx.attr("element_shape")?, &[]));
+    .cpu(|cx| concat(cx, cx.attr("element_shape")?, &[]))
+    .gradient(gradients::concat);
 
 pub(super) const CONCAT_V2: Op = CONCAT
     .renamed("TensorListConcatV2")

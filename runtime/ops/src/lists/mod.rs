@@ -1,6 +1,7 @@
 //! Collections of tensors that loops fill and drain: lists, arrays, stacks and optionals.
 
 mod array;
+mod gradients;
 mod list;
 mod list_blocks;
 mod optional;

@@ -25,7 +25,8 @@ pub(super) const FUSED_BATCH_NORM_GRAD: Op = Op::new("FusedBatchNormGrad")
         "is_training: bool = true",
     ])
     .shape(grad_shape)
-    .cpu(|cx| via_f32(cx, &batch_norm_grad));
+    .cpu(|cx| via_f32(cx, &batch_norm_grad))
+    .gradient(super::second_order::batch_norm);
 
 pub(super) const FUSED_BATCH_NORM_GRAD_V2: Op = FUSED_BATCH_NORM_GRAD
     .renamed("FusedBatchNormGradV2")

@@ -32,7 +32,8 @@ pub(super) const LRN_GRAD: Op = Op::new("LRNGrad")
     .outputs(&["output: T"])
     .attrs(ATTRS)
     .shape(|cx| cx.set_output(0, cx.input(0).merge(cx.input(1))?.merge(cx.input(2))?.with_rank(4)?))
-    .cpu(|cx| via_f32(cx, &normalize_grad));
+    .cpu(|cx| via_f32(cx, &normalize_grad))
+    .gradient(super::second_order::local_response);
 
 /// Nanoseconds for one element, roughly.
 const ELEMENT_COST: usize = 16;

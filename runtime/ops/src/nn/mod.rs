@@ -6,6 +6,7 @@ mod batch_norm_grad;
 mod bias;
 mod fake_quant;
 mod local_response;
+mod second_order;
 mod softmax;
 
 use runnel_core::{Attrs, Op, Result, ensure};

@@ -150,6 +150,9 @@ fn scaled_by_loss(emit: &mut dyn Emit, call: &Backward, values: Value) -> Result
 fn logits_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Value> {
     let from_loss = scaled_by_loss(emit, call, call.output(1))?;
     // The second output is the softmax less the labels; second derivatives arrive through it.
+    if !call.arrived[1] {
+        return Ok(from_loss);
+    }
     let softmax = emit.op("Softmax", &[call.input(0)])?;
     let from_backprop = through_softmax(emit, call.upstream(1), softmax)?;
     emit.op("AddV2", &[from_loss, from_backprop])

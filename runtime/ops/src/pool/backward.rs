@@ -34,7 +34,8 @@ pub(super) const MAX_POOL_GRAD: Op = Op::new("MaxPoolGrad")
         "T: realnumbertype = float",
     ])
     .shape(|cx| cx.set_output(0, cx.input(0).with_rank(4)?))
-    .cpu(|cx| via_f32(cx, &|cx| max_grad::<4>(cx, cx.attrs())));
+    .cpu(|cx| via_f32(cx, &|cx| max_grad::<4>(cx, cx.attrs())))
+    .gradient(super::second_order::gradient);
 
 pub(super) const MAX_POOL_GRAD_V2: Op = MAX_POOL_GRAD
     .renamed("MaxPoolGradV2")
@@ -60,7 +61,8 @@ pub(super) const MAX_POOL_3D_GRAD: Op = MAX_POOL_GRAD
     .shape(|cx| cx.set_output(0, cx.input(0).with_rank(5)?))
     .cpu(|cx| via_f32(cx, &|cx| max_grad::<5>(cx, cx.attrs())));
 
-const WINDOW_ATTRS: &[&str] = &["ksize", "strides", "padding", "explicit_paddings", "data_format"];
+pub(super) const WINDOW_ATTRS: &[&str] =
+    &["ksize", "strides", "padding", "explicit_paddings", "data_format"];
 
 pub(super) fn average_gradient(
     emit: &mut dyn Emit,
@@ -136,7 +138,6 @@ fn max_grad<const N: usize>(cx: &mut KernelContext, attrs: &Attrs) -> Result<()>
     )
 }
 
-/// Among equal values, the first wins.
 fn send_to_greatest<T: Real>(
     volume: &Volume,
     [images, upstream]: [&Tensor; 2],
@@ -146,20 +147,22 @@ fn send_to_greatest<T: Real>(
     let mut offsets = Vec::new();
     for (pixel, slopes) in upstream.as_slice::<T>()?.chunks(volume.plane.channels).enumerate() {
         list_offsets(volume, pixel, &mut offsets);
-        let Some((first, rest)) = offsets.split_first() else { continue };
         for (channel, &slope) in slopes.iter().enumerate() {
-            let mut best = first + channel;
-            for offset in rest {
-                best =
-                    if images[offset + channel] > images[best] { offset + channel } else { best };
+            if let Some(best) = greatest(images, &offsets, channel) {
+                sums[best] = sums[best].plus(slope);
             }
-            sums[best] = sums[best].plus(slope);
         }
     }
     Ok(())
 }
 
-fn list_offsets(volume: &Volume, pixel: usize, offsets: &mut Vec<usize>) {
+/// Where a channel is greatest among the pixels at `offsets`. Among equal values, the first wins.
+pub(super) fn greatest<T: Real>(images: &[T], offsets: &[usize], channel: usize) -> Option<usize> {
+    let places = offsets.iter().map(|offset| offset + channel);
+    places.reduce(|best, place| if images[place] > images[best] { place } else { best })
+}
+
+pub(super) fn list_offsets(volume: &Volume, pixel: usize, offsets: &mut Vec<usize>) {
     offsets.clear();
     volume.sources(pixel).for_each(|(offset, _)| offsets.push(offset));
 }

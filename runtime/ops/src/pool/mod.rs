@@ -1,6 +1,7 @@
 //! Max and average pooling.
 
 mod backward;
+mod second_order;
 
 use std::array::from_fn;
 
@@ -24,6 +25,9 @@ pub(crate) const OPS: &[Op] = &[
     backward::MAX_POOL_GRAD,
     backward::MAX_POOL_GRAD_V2,
     backward::MAX_POOL_3D_GRAD,
+    second_order::MAX_POOL_GRAD_GRAD,
+    second_order::MAX_POOL_GRAD_GRAD_V2,
+    second_order::MAX_POOL_3D_GRAD_GRAD,
 ];
 
 const AVERAGE_ATTRS: &[&str] = &[

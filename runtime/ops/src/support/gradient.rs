@@ -60,3 +60,8 @@ pub fn cast_like(emit: &mut dyn Emit, value: Value, like: Value) -> Result<Value
     let dtype = emit.dtype(like);
     emit.op_with("Cast", &[value], &[("DstT", dtype.into())])
 }
+
+/// The product of one or more factors, which broadcast.
+pub fn product(emit: &mut dyn Emit, factors: &[Value]) -> Result<Value> {
+    factors[1..].iter().try_fold(factors[0], |so_far, &factor| emit.op("Mul", &[so_far, factor]))
+}
