@@ -10,6 +10,7 @@ use std::path::Path;
 use anyhow::Result;
 
 pub(crate) use self::evaluate::{Evaluation, evaluate};
+pub(crate) use self::trace::Trace;
 use crate::error::{suggestion, usage};
 use crate::project::{current_folder, text};
 

@@ -49,7 +49,7 @@ impl Traced {
 
 impl Trace {
     /// `fields` repeats file, line and command.
-    pub(super) fn new(root: &Path, fields: &[String], real_name: impl Fn(&str) -> String) -> Self {
+    pub(crate) fn new(root: &Path, fields: &[String], real_name: impl Fn(&str) -> String) -> Self {
         let commands = fields.chunks_exact(3).map(|record| Traced {
             file: real_name(&record[0]).trim_start_matches("./").to_owned(),
             line: record[1].parse().unwrap_or(0),

@@ -9,7 +9,7 @@ use super::Tally;
 
 /// A compiler's message or a panic, with its place.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
-pub(super) struct Diagnostic {
+pub(crate) struct Diagnostic {
     pub(super) is_error: bool,
     pub(super) file: String,
     pub(super) line: u32,
@@ -18,7 +18,7 @@ pub(super) struct Diagnostic {
 }
 
 /// Adds up the closing lines of libtest, and plain ones like `3 passed, 0 failed`.
-pub(super) fn tally(log: &str) -> Option<Tally> {
+pub(crate) fn tally(log: &str) -> Option<Tally> {
     let mut sum: Option<Tally> = None;
     for line in log.lines().filter(|line| line.contains(" passed")) {
         let counts = match line.strip_prefix("test result: ") {
@@ -41,7 +41,7 @@ pub(super) fn tally(log: &str) -> Option<Tally> {
 }
 
 /// The tests that libtest or nextest call failed, in order of appearance.
-pub(super) fn failed_tests(log: &str) -> Vec<String> {
+pub(crate) fn failed_tests(log: &str) -> Vec<String> {
     let names = log.lines().filter_map(|line| {
         let verbose = || line.strip_prefix("test ")?.strip_suffix(" ... FAILED");
         let terse = || line.strip_suffix(" --- FAILED");
@@ -57,7 +57,7 @@ pub(super) fn failed_tests(log: &str) -> Vec<String> {
 }
 
 /// The messages of rustc, gcc and clang, and the panics of tests.
-pub(super) fn diagnostics(log: &str) -> IndexSet<Diagnostic> {
+pub(crate) fn diagnostics(log: &str) -> IndexSet<Diagnostic> {
     const PLACE: &str = r"(?<file>[^:\n]+):(?<line>[0-9]+)(:(?<column>[0-9]+))?";
     const LEVEL: &str = r"(fatal )?(?<level>error|warning)(\[[A-Z0-9]+\])?: (?<message>[^\n]*)";
     static PATTERNS: LazyLock<[Regex; 3]> = LazyLock::new(|| {

@@ -1,6 +1,6 @@
 //! What a run found, and the forms that it takes: terminal, GitHub, JSON, JUnit and HTML.
 
-mod findings;
+pub(crate) mod findings;
 pub(crate) mod github;
 mod html;
 mod junit;
