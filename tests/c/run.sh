@@ -4,7 +4,7 @@
 #   run.sh LIBRARY_FOLDER           the folder that holds libtensorflow.so
 #   run.sh LIBRARY_FOLDER GROUP     checks/GROUP[_TOPIC].c and .cc instead; `all` means every group
 #
-# TensorFlow 2.22 passes the checks in checks/, which do not free what they make.
+# The checks do not free what they make. TensorFlow 2.22 passes every group but `beyond`.
 # CC and CXX name the compilers. RUN_UNDER is a command to put before each program, such as valgrind.
 set -euo pipefail
 

@@ -8,6 +8,7 @@ use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
 pub use runnel_core as core;
 use runnel_core::{NodeId, Port, Registry, Tensor, invalid};
 pub use runnel_exec as exec;
+use runnel_exec::eager::{Context, ContextOptions};
 pub use runnel_exec::{GraphEmitter, ImportOptions, Imported, PartialRun, Source};
 pub use runnel_proto as proto;
 use runnel_proto::Bytes;
@@ -24,6 +25,16 @@ pub fn registry() -> Result<Arc<Registry>> {
 /// The filesystems, by scheme.
 pub fn files() -> &'static exec::files::Schemes {
     wiring::files()
+}
+
+/// A context for eager execution.
+pub fn eager_context(options: &SessionOptions) -> Result<Context> {
+    eager_context_with(ContextOptions { config: options.config.clone(), ..Default::default() })
+}
+
+/// [`eager_context`] with every option.
+pub fn eager_context_with(options: ContextOptions) -> Result<Context> {
+    Context::new(wiring::EAGER, options)
 }
 
 /// Locks the graph for reading.

@@ -5,9 +5,11 @@ use std::sync::{Arc, LazyLock};
 use std::{env, thread};
 
 use runnel_core::{CPU, Registry, Result, ensure};
+use runnel_exec::eager::Wiring;
 use runnel_exec::files::Schemes;
 use runnel_exec::{Devices, Pipeline, Runtime};
 use runnel_ops::CpuDevice;
+use runnel_proto::ConfigProto;
 
 use crate::SessionOptions;
 
@@ -26,14 +28,22 @@ pub(crate) fn registry() -> Result<Arc<Registry>> {
     REGISTRY.clone()
 }
 
+pub(crate) const EAGER: Wiring = Wiring { devices, runtime: runtime_on };
+
 pub(crate) fn runtime(options: &SessionOptions) -> Result<Runtime> {
-    let config = &options.config;
+    runtime_on(devices(&options.config)?, &options.config)
+}
+
+fn devices(config: &ConfigProto) -> Result<Devices> {
     let cpu_count = config.device_count.get(CPU).map_or(1, |&count| count.max(1)) as usize;
     ensure!(cpu_count <= MAX_CPU_DEVICES, "device_count allows {MAX_CPU_DEVICES} CPUs at most");
     let cpu = CpuDevice::new(thread_count(config.intra_op_parallelism_threads));
-    let registry = registry()?;
     let cpus = (0..cpu_count).map(|ordinal| Arc::new(cpu.numbered(ordinal)) as _);
-    let devices = Devices::new(cpus.collect(), registry.clone(), config)?;
+    Devices::new(cpus.collect(), registry()?, config)
+}
+
+fn runtime_on(devices: Devices, config: &ConfigProto) -> Result<Runtime> {
+    let registry = registry()?;
     let Pipeline { passes, specializers } = Pipeline::new(&registry, &devices, config);
     Ok(Runtime {
         devices,

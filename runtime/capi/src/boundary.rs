@@ -5,7 +5,7 @@ use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_int};
 use std::fmt::Display;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::{slice, thread};
 
 use runnel::internal::core::{ensure, error, invalid};
@@ -81,6 +81,31 @@ pub(crate) unsafe fn delete<T>(handle: *mut T) {
     let value = (!handle.is_null()).then(|| unsafe { Box::from_raw(handle) });
     guard(None, (), || {
         drop(value);
+        Ok(())
+    });
+}
+
+/// Another share of a handle that is an `Arc`.
+///
+/// # Safety
+/// `handle` is null, or came from [`Arc::into_raw`] and is live.
+#[inline]
+pub(crate) unsafe fn shared<T>(handle: *const T) -> Option<Arc<T>> {
+    // SAFETY: the caller's own share keeps it alive, and stays the caller's.
+    (!handle.is_null()).then(|| unsafe {
+        Arc::increment_strong_count(handle);
+        Arc::from_raw(handle)
+    })
+}
+
+/// # Safety
+/// `handle` is null, or came from [`Arc::into_raw`] and its share is not used again.
+#[inline]
+pub(crate) unsafe fn release<T>(handle: *const T) {
+    // SAFETY: the caller gives up the share.
+    let share = (!handle.is_null()).then(|| unsafe { Arc::from_raw(handle) });
+    guard(None, (), || {
+        drop(share);
         Ok(())
     });
 }

@@ -3,10 +3,10 @@
 use std::ffi::{CString, c_char, c_int};
 use std::hash::{BuildHasher, RandomState};
 use std::ptr;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use runnel::internal;
-use runnel::internal::core::invalid;
+use runnel::internal::core::{Device, invalid};
 
 use crate::boundary::{c_count, c_string, delete, guard, new_handle, required};
 use crate::{TF_Session, TF_Status};
@@ -22,23 +22,29 @@ struct Entry {
     incarnation: u64,
 }
 
-#[unsafe(no_mangle)]
-pub unsafe extern "C" fn TF_SessionListDevices(
-    session: *mut TF_Session,
-    status: *mut TF_Status,
-) -> *mut TF_DeviceList {
-    static INCARNATIONS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    // SAFETY: the caller vouches for non-null pointers.
-    let (session, status) = unsafe { (session.as_ref(), status.as_mut()) };
-    guard(status, ptr::null_mut(), || {
-        let devices = internal::devices(&required(session, "session")?.inner);
-        devices.refresh()?;
+impl TF_DeviceList {
+    pub(crate) fn of(devices: &[Arc<dyn Device>]) -> *mut Self {
+        static INCARNATIONS: LazyLock<RandomState> = LazyLock::new(RandomState::new);
         let entries = devices.iter().map(|device| Entry {
             name: c_string(&device.name()),
             device_type: c_string(device.device_type()),
             incarnation: INCARNATIONS.hash_one(ptr::from_ref(&**device).addr()).max(1),
         });
-        Ok(new_handle(TF_DeviceList(entries.collect())))
+        new_handle(Self(entries.collect()))
+    }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_SessionListDevices(
+    session: *mut TF_Session,
+    status: *mut TF_Status,
+) -> *mut TF_DeviceList {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (session, status) = unsafe { (session.as_ref(), status.as_mut()) };
+    guard(status, ptr::null_mut(), || {
+        let devices = internal::devices(&required(session, "session")?.inner);
+        devices.refresh()?;
+        Ok(TF_DeviceList::of(devices))
     })
 }
 

@@ -14,12 +14,14 @@
 #![allow(clippy::missing_safety_doc, reason = "the crate's documentation states it once")]
 
 mod api_def;
+mod attr_values;
 mod boundary;
 mod buffer;
 mod checkpoint;
 mod debug_strings;
 mod deprecated_session;
 mod devices;
+mod eager;
 mod extensions;
 mod graph;
 mod library;
@@ -42,6 +44,7 @@ pub use checkpoint::*;
 pub use debug_strings::*;
 pub use deprecated_session::*;
 pub use devices::*;
+pub use eager::*;
 pub use extensions::*;
 pub use graph::*;
 pub use library::*;

@@ -40,6 +40,15 @@ pub(crate) fn encode(message: &impl Message) -> Result<Vec<u8>> {
     message.try_encode_to_vec().map_err(too_big)
 }
 
+/// The field `number` of a message that is only ever written, with a message as its value.
+pub(crate) fn field(number: u32, value: &[u8]) -> Vec<u8> {
+    const LENGTH_DELIMITED: u64 = 2;
+    let mut bytes = Vec::new();
+    proto::write_varint(u64::from(number) << 3 | LENGTH_DELIMITED, &mut bytes);
+    proto::write_varint(value.len() as u64, &mut bytes);
+    [&bytes, value].concat()
+}
+
 /// A buffer that the caller deletes.
 pub(crate) fn new_buffer(message: &impl Message) -> Result<*mut TF_Buffer> {
     TF_Buffer::copy_of(&encode(message)?).map(new_handle)
@@ -50,9 +59,16 @@ pub(crate) fn new_buffer(message: &impl Message) -> Result<*mut TF_Buffer> {
 /// # Safety
 /// `buffer` is null or live.
 pub(crate) unsafe fn fill_buffer(buffer: *mut TF_Buffer, message: &impl Message) -> Result<()> {
+    // SAFETY: the contract is the same.
+    unsafe { fill_bytes(buffer, &encode(message)?) }
+}
+
+/// # Safety
+/// As for [`fill_buffer`].
+pub(crate) unsafe fn fill_bytes(buffer: *mut TF_Buffer, bytes: &[u8]) -> Result<()> {
     // SAFETY: the caller vouches for a non-null pointer.
     let buffer = required(unsafe { buffer.as_mut() }, "output")?;
     buffer.expect_empty("output")?;
-    *buffer = TF_Buffer::copy_of(&encode(message)?)?;
+    *buffer = TF_Buffer::copy_of(bytes)?;
     Ok(())
 }

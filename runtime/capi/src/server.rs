@@ -6,10 +6,9 @@ use std::ptr;
 use runnel::internal::core::error;
 
 use crate::boundary::guard;
-use crate::{TF_Buffer, TF_Status};
+use crate::{TF_Buffer, TF_Status, TFE_Context};
 
 pub enum TF_Server {}
-pub enum TFE_Context {}
 
 fn refuse(status: Option<&mut TF_Status>) {
     guard(status, (), || {

@@ -35,6 +35,15 @@ impl TF_Tensor {
         Self::new(tensor.dtype(), tensor.shape().clone(), Memory::of_result(tensor)?)
     }
 
+    /// Shows the runtime's numbers without a copy, for the caller to read only.
+    pub(crate) fn view_of(tensor: Tensor) -> Result<Self> {
+        Self::new(tensor.dtype(), tensor.shape().clone(), Memory::view_of(tensor)?)
+    }
+
+    pub(crate) fn zeros(dtype: DType, shape: &Shape) -> Result<Self> {
+        Self::from_runtime(Tensor::zeros(dtype, shape)?)
+    }
+
     pub(crate) fn to_runtime(&self) -> Result<Tensor> {
         self.memory.to_tensor(self.dtype, &self.shape)
     }

@@ -27,6 +27,8 @@ enum Owner {
         argument: *mut c_void,
     },
     Runtime(Tensor),
+    /// Numbers that the runtime goes on using.
+    Shared(Tensor),
     /// Strings that the library made. Those that a caller puts in its own tensor stay the
     /// caller's to free, as in TensorFlow: it may have copied the structs from elsewhere.
     Strings {
@@ -80,6 +82,15 @@ impl Memory {
         }
     }
 
+    pub(crate) fn view_of(tensor: Tensor) -> Result<Self> {
+        if tensor.dtype().size().is_none() || tensor.is_empty() {
+            return Self::of_result(tensor);
+        }
+        let bytes = tensor.as_bytes()?;
+        let (data, len) = (bytes.as_ptr().cast_mut(), bytes.len());
+        Ok(Self { data, len, owner: Owner::Shared(tensor) })
+    }
+
     fn of_strings(strings: &[ByteString]) -> Result<Self> {
         let mut cells = Tensor::zeros(DType::U8, &[strings.len(), size_of::<TF_TString>()])?;
         let (data, len) = (address(&mut cells)?, cells.len());
@@ -105,7 +116,7 @@ impl Memory {
     }
 
     pub(crate) fn is_borrowed(&self) -> bool {
-        matches!(self.owner, Owner::Caller { .. })
+        matches!(self.owner, Owner::Caller { .. } | Owner::Shared(_))
     }
 
     /// Checks that there is room for a tensor of this type and shape.
@@ -125,6 +136,9 @@ impl Memory {
     pub(crate) fn to_tensor(self: &Arc<Self>, dtype: DType, shape: &Shape) -> Result<Tensor> {
         self.expect_room(dtype, shape)?;
         match (ItemKind::of(dtype), &self.owner) {
+            (_, Owner::Shared(tensor)) if (tensor.dtype(), tensor.shape()) == (dtype, shape) => {
+                Ok(tensor.clone())
+            }
             // SAFETY: the clone keeps the bytes alive, and callers may not write during a call.
             (ItemKind::Bytes(_), _) => unsafe {
                 Tensor::from_foreign(dtype, shape, self.data, self.len, Box::new(self.clone()))
@@ -168,7 +182,7 @@ impl Drop for Memory {
                     unsafe { (*cells.add(index)).replace(TF_TString::default()) };
                 }
             }
-            Owner::Caller { deallocator: None, .. } | Owner::Runtime(_) => {}
+            Owner::Caller { deallocator: None, .. } | Owner::Runtime(_) | Owner::Shared(_) => {}
         }
     }
 }

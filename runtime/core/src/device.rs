@@ -1,6 +1,7 @@
 //! Devices: the places where kernels run and tensors live.
 
 use std::any::Any;
+use std::ffi::c_void;
 use std::ptr;
 use std::sync::Arc;
 
@@ -71,12 +72,31 @@ pub trait Stream: Send + Sync {
     fn join(&self, _parts: &[&Tensor], _dims: &[usize]) -> Option<Result<Tensor>> {
         None
     }
+
+    /// Wraps device memory that someone else allocated, if the device can. `owner` is dropped when
+    /// the memory is no longer in use.
+    ///
+    /// # Safety
+    /// `address` is valid on this device for `len` bytes until then.
+    unsafe fn adopt(
+        &self,
+        _address: *mut c_void,
+        _len: usize,
+        _owner: Box<dyn Send + Sync>,
+    ) -> Option<Box<dyn DeviceMemory>> {
+        None
+    }
 }
 
 /// An allocation on a device, released on drop. The device's kernels downcast it.
 pub trait DeviceMemory: Any + Send + Sync {
     /// The same object as its device's [`Device::stream`].
     fn stream(&self) -> &dyn Stream;
+
+    /// What the device's own API calls the memory, if that is an address.
+    fn address(&self) -> Option<*mut c_void> {
+        None
+    }
 }
 
 impl Tensor {

@@ -42,6 +42,11 @@ impl Library {
         Ok(())
     }
 
+    pub fn remove(&mut self, name: &str) {
+        Arc::make_mut(&mut self.functions).remove(name);
+        Arc::make_mut(&mut self.gradients).remove(name);
+    }
+
     /// Adding the same function twice is allowed, so that one GraphDef can be imported twice.
     pub fn add(&mut self, def: FunctionDef) -> Result<()> {
         let name = def.signature.name.clone();

@@ -6,6 +6,7 @@ pub mod building;
 mod checkpoint;
 mod control_flow;
 mod devices;
+pub mod eager;
 mod emitter;
 pub mod export;
 pub mod files;

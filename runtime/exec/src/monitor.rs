@@ -9,7 +9,7 @@ use runnel_proto::{DeviceStepStats, NodeExecStats, RunMetadata, RunOptions, Step
 use crate::Runtime;
 
 /// A long loop would otherwise fill the memory with records. TensorFlow stops at this many too.
-const MAX_RECORDS: usize = 1 << 20;
+pub(crate) const MAX_RECORDS: usize = 1 << 20;
 
 pub(crate) struct Monitor<'a> {
     is_closed: &'a AtomicBool,
@@ -59,23 +59,12 @@ impl<'a> Monitor<'a> {
     /// Notes that `node` ran from `start` until now.
     #[cold]
     pub(crate) fn record(&mut self, start: Instant, node: &Node, inputs: &str, device: usize) {
-        let nanos = |time: Duration| i64::try_from(time.as_nanos()).unwrap_or(i64::MAX);
-        let length = nanos(start.elapsed());
+        let length = start.elapsed();
         let Some(trace) = self.trace.as_mut().filter(|it| it.records.len() < MAX_RECORDS) else {
             return;
         };
-        let start = nanos(trace.origin_since_epoch + (start - trace.origin));
-        let record = NodeExecStats {
-            node_name: node.name.clone(),
-            timeline_label: format!("{} = {}({inputs})", node.name, node.op.name()),
-            all_start_micros: start / 1000,
-            op_end_rel_micros: length / 1000,
-            all_end_rel_micros: length / 1000,
-            all_start_nanos: start,
-            op_end_rel_nanos: length,
-            all_end_rel_nanos: length,
-            ..NodeExecStats::default()
-        };
+        let start = trace.origin_since_epoch + (start - trace.origin);
+        let record = node_stats(&node.name, node.op.name(), inputs, start, length);
         trace.records.push((device, record));
     }
 
@@ -91,6 +80,28 @@ impl<'a> Monitor<'a> {
         dev_stats.retain(|device| !device.node_stats.is_empty());
         let step_stats = StepStats { dev_stats, ..Default::default() };
         RunMetadata { step_stats: step_stats.into(), ..Default::default() }
+    }
+}
+
+/// The record of one run of one node, whose `start` counts from the Unix epoch.
+pub(crate) fn node_stats(
+    name: &str,
+    op: &str,
+    inputs: &str,
+    start: Duration,
+    length: Duration,
+) -> NodeExecStats {
+    let [start, length] = [start, length].map(|it| it.as_nanos().try_into().unwrap_or(i64::MAX));
+    NodeExecStats {
+        node_name: name.into(),
+        timeline_label: format!("{name} = {op}({inputs})"),
+        all_start_micros: start / 1000,
+        op_end_rel_micros: length / 1000,
+        all_end_rel_micros: length / 1000,
+        all_start_nanos: start,
+        op_end_rel_nanos: length,
+        all_end_rel_nanos: length,
+        ..NodeExecStats::default()
     }
 }
 

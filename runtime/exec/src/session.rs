@@ -39,7 +39,7 @@ pub struct Runtime {
 
 pub struct Session {
     runtime: Runtime,
-    environment: Environment,
+    environment: Arc<Environment>,
     /// Newest first.
     requests: RwLock<VecDeque<Arc<Request>>>,
     /// One for each of the most runs that have been in progress at once, serving all plans.
@@ -68,11 +68,17 @@ struct StatefulKernel {
 
 impl Session {
     pub fn new(runtime: Runtime) -> Self {
+        let files = runtime.files.clone();
+        Self::with_environment(
+            runtime,
+            Environment { resources: Resources::default(), files }.into(),
+        )
+    }
+
+    /// A session that shares its variables with others.
+    pub(crate) fn with_environment(runtime: Runtime, environment: Arc<Environment>) -> Self {
         Self {
-            environment: Environment {
-                resources: Resources::default(),
-                files: runtime.files.clone(),
-            },
+            environment,
             runtime,
             requests: RwLock::default(),
             idle_arenas: Mutex::default(),
@@ -156,7 +162,7 @@ impl Session {
         }))
     }
 
-    fn with_arena<R>(&self, run: impl FnOnce() -> R) -> R {
+    pub(crate) fn with_arena<R>(&self, run: impl FnOnce() -> R) -> R {
         let idle = || self.idle_arenas.lock().unwrap_or_else(PoisonError::into_inner);
         let mut arena = idle().pop().unwrap_or_default();
         let result = arena.serve(run);

@@ -4,6 +4,7 @@
 
 #include "runnel/version.h"
 #include "tensorflow/c/c_api.h"
+#include "tensorflow/c/eager/c_api.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -53,6 +54,13 @@ TF_CAPI_EXPORT int RNL_SignatureNumInputs(const RNL_Signature* signature);
 TF_CAPI_EXPORT int RNL_SignatureNumOutputs(const RNL_Signature* signature);
 TF_CAPI_EXPORT const RNL_TensorSpec* RNL_SignatureInput(const RNL_Signature* signature, int index);
 TF_CAPI_EXPORT const RNL_TensorSpec* RNL_SignatureOutput(const RNL_Signature* signature, int index);
+
+/* A handle's FullTypeDef: the one that it was given, or else a tensor of its type. Resources and
+ * variants have none of their own, and give an empty message. A handle can be given one, once. */
+TF_CAPI_EXPORT void RNL_TensorHandleFullType(
+    TFE_TensorHandle* handle, TF_Buffer* output, TF_Status* status);
+TF_CAPI_EXPORT void RNL_TensorHandleSetFullType(
+    TFE_TensorHandle* handle, const TF_Buffer* full_type, TF_Status* status);
 
 #ifdef __cplusplus
 }

@@ -52,7 +52,7 @@ impl TF_AttrMetadata {
 }
 
 /// The `TF_AttrType`, where no kind means a placeholder.
-fn type_number(kind: Option<AttrKind>) -> c_int {
+pub(crate) fn type_number(kind: Option<AttrKind>) -> c_int {
     match kind {
         Some(AttrKind::String) => 0,
         Some(AttrKind::Int) => 1,

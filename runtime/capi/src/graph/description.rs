@@ -5,16 +5,14 @@ use std::ffi::{c_char, c_int, c_uchar, c_void};
 use std::ptr;
 use std::sync::Arc;
 
-use runnel::internal::core::{
-    AttrValue, Attrs, ByteString, FunctionRef, PartialShape, TensorAttr, invalid,
-};
+use runnel::internal::core::{AttrValue, Attrs, ByteString, PartialShape, invalid};
 use runnel::internal::exec::building::{Draft, Input};
 use runnel::internal::exec::{COLOCATION_ATTR, COLOCATION_MARK};
-use runnel::internal::proto::{self, attr_value::Value};
 use runnel::internal::registry;
 use runnel::{DType, Error, Result};
 
-use crate::boundary::{array, guard, new_handle, required, sized_text, text_argument};
+use crate::attr_values::{self, attr_value, partial_shape, tensor_attr};
+use crate::boundary::{array, guard, new_handle, required, text_argument};
 use crate::messages::decode_bytes;
 use crate::{TF_Graph, TF_Operation, TF_Output, TF_Status, TF_Tensor};
 
@@ -105,30 +103,6 @@ unsafe fn try_set_attr(
         required(desc, "desc")?.set(name?, value()?);
         Ok(())
     });
-}
-
-/// A rank below zero stands for an unknown one.
-///
-/// # Safety
-/// `dims` is null or has `rank` sizes.
-pub(super) unsafe fn partial_shape(dims: *const i64, rank: c_int) -> Result<PartialShape> {
-    if rank < 0 {
-        return Ok(PartialShape::UNKNOWN);
-    }
-    // SAFETY: the contract is the same.
-    PartialShape::from_signed(unsafe { array(dims, rank, "dims") }?)
-}
-
-/// A copy, since the caller may go on to write to its tensor or free it.
-fn tensor_attr(tensor: Option<&TF_Tensor>) -> Result<TensorAttr> {
-    Ok(required(tensor, "value")?.to_runtime()?.into_private()?.into())
-}
-
-pub(super) fn attr_value(value: &proto::AttrValue) -> Result<AttrValue> {
-    match &value.value {
-        Some(Value::Placeholder(name)) => Ok(AttrValue::Placeholder(name.clone())),
-        _ => AttrValue::from_proto(value, &Attrs::default()),
-    }
 }
 
 #[unsafe(no_mangle)]
@@ -262,15 +236,7 @@ pub unsafe extern "C" fn TF_SetAttrStringList(
     count: c_int,
 ) {
     // SAFETY: the caller vouches for non-null pointers.
-    unsafe {
-        set_attr(desc, name, || {
-            let pairs =
-                array(values, count, "values")?.iter().zip(array(lengths, count, "lengths")?);
-            let strings =
-                pairs.map(|(value, &len)| Ok(array(value.cast(), len, "values[i]")?.to_vec()));
-            strings.collect::<Result<_>>().map(AttrValue::Strings)
-        })
-    }
+    unsafe { set_attr(desc, name, || attr_values::strings(values, lengths, count)) }
 }
 
 #[unsafe(no_mangle)]
@@ -335,13 +301,7 @@ pub unsafe extern "C" fn TF_SetAttrBoolList(
     count: c_int,
 ) {
     // SAFETY: the caller vouches for non-null pointers.
-    unsafe {
-        set_attr(desc, name, || {
-            Ok(AttrValue::Bools(
-                array(values, count, "values")?.iter().map(|&it| it != 0).collect(),
-            ))
-        })
-    }
+    unsafe { set_attr(desc, name, || attr_values::bools(values, count)) }
 }
 
 #[unsafe(no_mangle)]
@@ -362,12 +322,7 @@ pub unsafe extern "C" fn TF_SetAttrTypeList(
     count: c_int,
 ) {
     // SAFETY: the caller vouches for non-null pointers.
-    unsafe {
-        set_attr(desc, name, || {
-            let types = array(values, count, "values")?.iter().map(|&it| DType::try_from(it));
-            types.collect::<Result<_>>().map(AttrValue::Types)
-        })
-    }
+    unsafe { set_attr(desc, name, || attr_values::types(values, count)) }
 }
 
 #[unsafe(no_mangle)]
@@ -392,12 +347,7 @@ pub unsafe extern "C" fn TF_SetAttrFuncName(
     length: usize,
 ) {
     // SAFETY: the caller vouches for non-null pointers.
-    unsafe {
-        set_attr(desc, name, || {
-            let name = sized_text(value, length, "value")?.into();
-            Ok(AttrValue::Function(FunctionRef { name, attrs: Attrs::default() }))
-        })
-    }
+    unsafe { set_attr(desc, name, || attr_values::function_name(value, length)) }
 }
 
 #[unsafe(no_mangle)]
@@ -420,13 +370,7 @@ pub unsafe extern "C" fn TF_SetAttrShapeList(
     count: c_int,
 ) {
     // SAFETY: the caller vouches for non-null pointers.
-    unsafe {
-        set_attr(desc, name, || {
-            let pairs = array(dims, count, "dims")?.iter().zip(array(num_dims, count, "num_dims")?);
-            let shapes = pairs.map(|(&dims, &rank)| partial_shape(dims, rank));
-            shapes.collect::<Result<_>>().map(AttrValue::Shapes)
-        })
-    }
+    unsafe { set_attr(desc, name, || attr_values::shapes(dims, num_dims, count)) }
 }
 
 #[unsafe(no_mangle)]

@@ -9,8 +9,8 @@ use runnel::internal::core::{Attrs, Graph, NodeId, NodeSpec, ensure, error};
 use runnel::internal::{exec, proto, registry};
 
 use super::consumers::Consumers;
-use super::description::attr_value;
 use super::with_graph;
+use crate::attr_values::attr_value;
 use crate::boundary::{lock, required, text_argument};
 use crate::messages::decode_buffer;
 use crate::{TF_Buffer, TF_Graph, TF_Input, TF_Operation, TF_Output, TF_Status};

@@ -26,7 +26,7 @@ pub struct TF_Function {
 pub enum TF_FunctionOptions {}
 
 impl TF_Function {
-    fn new_handle(def: FunctionDef) -> *mut Self {
+    pub(crate) fn new_handle(def: FunctionDef) -> *mut Self {
         new_handle(Self { name: c_string(&def.signature.name), def })
     }
 }

@@ -9,8 +9,8 @@ use runnel::internal::proto::{HandleData, handle_data::ShapeAndType};
 use runnel::{DType, Result, Session, SessionOptions, internal};
 
 use super::attributes::signed_sizes;
-use super::description::partial_shape;
 use super::with_graph;
+use crate::attr_values::partial_shape;
 use crate::boundary::{c_count, guard, lock, new_handle, required, write_one, write_results};
 use crate::messages::{decode_bytes, new_buffer};
 use crate::{TF_Buffer, TF_Graph, TF_Output, TF_Status, TF_Tensor};

@@ -25,6 +25,8 @@ pub struct Case {
     pub tags: Vec<String>,
     pub load_code: Option<String>,
     pub steps: Vec<Step>,
+    /// The same graph, as ops to execute in order.
+    pub nodes: Option<Vec<Node>>,
     #[serde(skip)]
     pub folder: PathBuf,
     #[serde(skip)]
@@ -40,6 +42,24 @@ pub struct Step {
     pub targets: Vec<String>,
     pub signature: Option<String>,
     pub code: Option<String>,
+    pub eager_code: Option<String>,
+}
+
+#[derive(Clone, Deserialize)]
+pub struct Node {
+    pub name: String,
+    pub op: String,
+    pub inputs: Vec<Input>,
+    /// Each is its kind, such as `list(int)`, and its value.
+    pub attrs: BTreeMap<String, (String, serde_json::Value)>,
+    pub outputs: usize,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(untagged)]
+pub enum Input {
+    One(String),
+    List(Vec<String>),
 }
 
 #[derive(Clone, Deserialize)]

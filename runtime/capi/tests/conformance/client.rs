@@ -16,7 +16,7 @@ pub enum Failure {
 }
 
 /// A handle that is deleted when dropped.
-struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+pub struct Owned<T>(pub *mut T, pub unsafe extern "C" fn(*mut T));
 
 impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
@@ -26,7 +26,7 @@ impl<T> Drop for Owned<T> {
 }
 
 /// Makes a call with a new status, and checks it.
-fn checked<T>(call: impl FnOnce(*mut TF_Status) -> T) -> Result<T, Failure> {
+pub fn checked<T>(call: impl FnOnce(*mut TF_Status) -> T) -> Result<T, Failure> {
     let status = Owned(TF_NewStatus(), TF_DeleteStatus);
     let result = call(status.0);
     // SAFETY: the status is live.
@@ -38,7 +38,7 @@ fn checked<T>(call: impl FnOnce(*mut TF_Status) -> T) -> Result<T, Failure> {
     Err(Failure::Status(Error::new(code, message.to_string_lossy())))
 }
 
-fn c_string(text: impl AsRef<[u8]>) -> CString {
+pub fn c_string(text: impl AsRef<[u8]>) -> CString {
     CString::new(text.as_ref()).expect("a name without NUL")
 }
 
@@ -143,7 +143,7 @@ impl Session {
 }
 
 /// Strings are views of `tensor`, which must outlive the result.
-fn write(tensor: &Tensor) -> Owned<TF_Tensor> {
+pub fn write(tensor: &Tensor) -> Owned<TF_Tensor> {
     let Tensor { dtype, shape, data } = tensor;
     let strings = (*dtype == DType::String).then(|| tensor.elements());
     let len = strings.as_ref().map_or(data.len(), |it| it.len() * size_of::<TF_TString>());
@@ -164,7 +164,7 @@ fn write(tensor: &Tensor) -> Owned<TF_Tensor> {
     }
 }
 
-fn read(&Owned(handle, _): &Owned<TF_Tensor>) -> Tensor {
+pub fn read(&Owned(handle, _): &Owned<TF_Tensor>) -> Tensor {
     // SAFETY: the tensor is live, and nothing is read beyond the sizes that it reports.
     unsafe {
         let dtype = DType::from_number(TF_TensorType(handle)).expect("a tensor with a dtype");

@@ -2,6 +2,7 @@
 
 mod cases;
 mod client;
+mod eager;
 mod tensor;
 
 use std::path::Path;
@@ -11,6 +12,7 @@ use libtest_mimic::{Arguments, Trial};
 
 use crate::cases::{Case, Step};
 use crate::client::{Failure, Session};
+use crate::tensor::Tensor;
 
 fn main() -> ExitCode {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/conformance");
@@ -27,6 +29,10 @@ fn main() -> ExitCode {
         }),
         spoiled_case_trial(&cases),
     ];
+    for case in cases.iter().filter(|case| case.nodes.is_some()).cloned() {
+        let name = format!("eager::{}::{}", case.suite, case.name);
+        trials.push(Trial::test(name, move || Ok(check_eagerly(&case)?)));
+    }
     trials.extend(cases.into_iter().map(|case| {
         Trial::test(format!("{}::{}", case.suite, case.name), move || Ok(check(&case)?))
     }));
@@ -38,6 +44,20 @@ fn check(case: &Case) -> Result<(), String> {
     for (index, step) in case.steps.iter().enumerate() {
         expect(step.code.as_deref(), run(&session, case, step))
             .map_err(|why| format!("step {index}: {why}"))?;
+    }
+    Ok(())
+}
+
+fn check_eagerly(case: &Case) -> Result<(), String> {
+    let nodes = case.nodes.as_deref().unwrap_or_default();
+    // As ops, and then as functions of one node.
+    for as_functions in [false, true] {
+        let context = eager::Context::new(as_functions);
+        for (index, step) in case.steps.iter().enumerate() {
+            let result = compare(case, step, |feeds, fetches| context.run(nodes, feeds, fetches));
+            expect(step.eager_code.as_deref(), result)
+                .map_err(|why| format!("step {index}, as_functions={as_functions}: {why}"))?;
+        }
     }
     Ok(())
 }
@@ -68,9 +88,18 @@ fn run(session: &Session, case: &Case, step: &Step) -> Result<(), Failure> {
     {
         return Err(Failure::Other(format!("the MetaGraphDef lacks the signature {signature}")));
     }
+    compare(case, step, |feeds, fetches| session.run(feeds, fetches, &step.targets))
+}
+
+/// Checks what `run` fetches, given the step's feeds.
+fn compare(
+    case: &Case,
+    step: &Step,
+    run: impl FnOnce(&[(&str, Tensor)], &[&str]) -> Result<Vec<Tensor>, Failure>,
+) -> Result<(), Failure> {
     let feeds = step.feeds.iter().map(|(name, entry)| (name.as_str(), case.tensor(entry)));
     let fetches: Vec<&str> = step.fetches.keys().map(String::as_str).collect();
-    let results = session.run(&feeds.collect::<Vec<_>>(), &fetches, &step.targets)?;
+    let results = run(&feeds.collect::<Vec<_>>(), &fetches)?;
     for ((name, entry), got) in step.fetches.iter().zip(results) {
         if let Some(entry) = entry {
             tensor::compare(&got, &case.tensor(entry), entry.tol)

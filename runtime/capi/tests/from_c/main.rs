@@ -144,7 +144,12 @@ fn library() -> Result<PathBuf, Failed> {
     Ok(env::current_exe()?.with_file_name("libtensorflow.so"))
 }
 
+/// The library's C functions.
 fn exports() -> Result<BTreeSet<String>, Failed> {
+    Ok(symbols()?.into_iter().filter(|name| !name.starts_with("_Z")).collect())
+}
+
+fn symbols() -> Result<BTreeSet<String>, Failed> {
     let bytes = fs::read(library()?)?;
     let file = object::File::parse(&*bytes)?;
     let defined = file.dynamic_symbols().filter(|it| it.is_global() && !it.is_undefined());

@@ -3,11 +3,11 @@
 //! The `flow` scalars carry no data. They only put the ops in order.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use runnel_core::{
-    ByteString, DType, KernelContext, Op, PartialShape, Result, Shape, ShapeContext, Tensor,
-    ensure, error, invalid,
+    ByteString, DType, KernelContext, Op, PartialShape, Result, Shape, ShapeContext, StepResource,
+    Steps, Tensor, ensure, error, invalid,
 };
 
 use super::list_blocks::stacked;
@@ -15,6 +15,13 @@ use super::{count, expect_dtype, position, resize, rows, scalar, variant};
 use crate::support::scalar_shape;
 
 struct TensorArray(Mutex<State>);
+
+impl StepResource for TensorArray {
+    fn end(&self) {
+        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (state.has_ended, state.cells, state.gradients) = (true, vec![], HashMap::new());
+    }
+}
 
 struct State {
     dtype: DType,
@@ -25,6 +32,7 @@ struct State {
     /// A gradient's array sums what is written to an element.
     accumulates: bool,
     is_closed: bool,
+    has_ended: bool,
     cells: Vec<Cell>,
     /// Handles, by the name of the gradient computation.
     gradients: HashMap<ByteString, Tensor>,
@@ -39,8 +47,8 @@ struct Cell {
 }
 
 impl State {
-    fn into_handle(self) -> Tensor {
-        Tensor::resource(Arc::new(TensorArray(Mutex::new(self))))
+    fn into_handle(self, steps: &Steps) -> Tensor {
+        Tensor::resource(steps.adopt(TensorArray(Mutex::new(self))))
     }
 
     fn write(&mut self, index: usize, value: Tensor) -> Result<()> {
@@ -90,7 +98,7 @@ impl State {
         indices.into_iter().map(|index| self.read(index)).collect()
     }
 
-    fn gradient(&mut self, source: &[u8]) -> Tensor {
+    fn gradient(&mut self, source: &[u8], steps: &Steps) -> Tensor {
         // The gradient has one element for each of ours.
         self.grows = false;
         let blank = |cell: &Cell| Cell { shape: cell.shape.clone(), ..Cell::default() };
@@ -102,7 +110,8 @@ impl State {
             gradients: HashMap::new(),
             ..*self
         };
-        let handle = self.gradients.get(source).cloned().unwrap_or_else(|| create().into_handle());
+        let handle =
+            self.gradients.get(source).cloned().unwrap_or_else(|| create().into_handle(steps));
         self.gradients.insert(source.into(), handle.clone());
         handle
     }
@@ -112,6 +121,9 @@ impl State {
 fn lock<'a>(cx: &'a KernelContext) -> Result<MutexGuard<'a, State>> {
     let array = cx.input(0).to_resource::<TensorArray>()?;
     let state = array.0.lock().unwrap_or_else(PoisonError::into_inner);
+    if state.has_ended {
+        return Err(error!(NotFound, "the TensorArray ended with the step that made it"));
+    }
     ensure!(!state.is_closed, "the TensorArray has been closed");
     Ok(state)
 }
@@ -174,11 +186,12 @@ pub(super) const ARRAY: Op = Op::new("TensorArrayV3")
             has_identical_shapes: cx.attr("identical_element_shapes")?,
             accumulates: false,
             is_closed: false,
+            has_ended: false,
             cells: vec![],
             gradients: HashMap::new(),
         };
         resize(&mut state.cells, count(cx.input(0), "the size")?)?;
-        cx.set_output(0, state.into_handle())?;
+        cx.set_output(0, state.into_handle(&*Steps::of(cx.environment())?))?;
         cx.set_output(1, Tensor::scalar(0.0_f32)?)
     });
 
@@ -188,7 +201,7 @@ pub(super) const GRADIENT: Op = ARRAY
     .outputs(&["grad_handle: resource", "flow_out: float"])
     .attrs(&["source: string"])
     .cpu(|cx| {
-        let handle = lock(cx)?.gradient(cx.attr("source")?);
+        let handle = lock(cx)?.gradient(cx.attr("source")?, &*Steps::of(cx.environment())?);
         cx.set_output(0, handle)?;
         cx.set_output(1, cx.input(1).clone())
     });

@@ -1,8 +1,11 @@
 //! The stacks on which a TensorFlow 1 loop leaves values for its gradient.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, PoisonError};
 
-use runnel_core::{DType, KernelContext, Op, Result, Tensor, ensure, invalid};
+use runnel_core::{
+    DType, KernelContext, Op, Result, StepResource, Steps, Tensor, ensure, error, invalid,
+};
 
 use super::{expect_dtype, push, scalar};
 
@@ -11,6 +14,14 @@ struct Stack {
     max_len: usize,
     /// `None` once closed.
     items: Mutex<Option<Vec<Tensor>>>,
+    has_ended: AtomicBool,
+}
+
+impl StepResource for Stack {
+    fn end(&self) {
+        self.has_ended.store(true, Ordering::Relaxed);
+        *self.items.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    }
 }
 
 fn with_stack<T>(
@@ -18,6 +29,9 @@ fn with_stack<T>(
     action: impl FnOnce(&Stack, &mut Option<Vec<Tensor>>) -> Result<T>,
 ) -> Result<T> {
     let stack = cx.input(0).to_resource::<Stack>()?;
+    if stack.has_ended.load(Ordering::Relaxed) {
+        return Err(error!(NotFound, "the stack ended with the step that made it"));
+    }
     action(stack, &mut stack.items.lock().unwrap_or_else(PoisonError::into_inner))
 }
 
@@ -32,8 +46,9 @@ pub(super) const STACK: Op = Op::new("StackV2")
     .stateful()
     .cpu(|cx| {
         let max_len = scalar(cx.input(0), "max_size")?.try_into().unwrap_or(usize::MAX);
-        let stack = Stack { dtype: cx.attr("elem_type")?, max_len, items: Some(vec![]).into() };
-        cx.set_output(0, Tensor::resource(Arc::new(stack)))
+        let (dtype, items) = (cx.attr("elem_type")?, Some(vec![]).into());
+        let stack = Stack { dtype, max_len, items, has_ended: false.into() };
+        cx.set_output(0, Tensor::resource(Steps::of(cx.environment())?.adopt(stack)))
     });
 
 pub(super) const PUSH: Op = Op::new("StackPushV2")
