@@ -2134,8 +2134,17 @@ pub struct OpDef {
     pub summary: ::buffa::alloc::string::String,
     /// Field 6: `description`
     pub description: ::buffa::alloc::string::String,
+    /// Field 8: `deprecation`
+    pub deprecation: ::buffa::MessageField<
+        OpDeprecation,
+        ::buffa::Inline<OpDeprecation>,
+    >,
+    /// Field 16: `is_aggregate`
+    pub is_aggregate: bool,
     /// Field 17: `is_stateful`
     pub is_stateful: bool,
+    /// Field 18: `is_commutative`
+    pub is_commutative: bool,
     /// Field 19: `allows_uninitialized_input`
     pub allows_uninitialized_input: bool,
     /// Field 20: `control_output`
@@ -2152,7 +2161,10 @@ impl ::core::fmt::Debug for OpDef {
             .field("attr", &self.attr)
             .field("summary", &self.summary)
             .field("description", &self.description)
+            .field("deprecation", &self.deprecation)
+            .field("is_aggregate", &self.is_aggregate)
             .field("is_stateful", &self.is_stateful)
+            .field("is_commutative", &self.is_commutative)
             .field("allows_uninitialized_input", &self.allows_uninitialized_input)
             .field("control_output", &self.control_output)
             .finish()
@@ -2218,7 +2230,21 @@ impl ::buffa::Message for OpDef {
         if !self.description.is_empty() {
             size += 1u64 + ::buffa::types::string_encoded_len(&self.description) as u64;
         }
+        if self.deprecation.is_set() {
+            let __slot = __cache.reserve();
+            let inner_size = self.deprecation.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        if self.is_aggregate {
+            size += 2u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
         if self.is_stateful {
+            size += 2u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
+        }
+        if self.is_commutative {
             size += 2u64 + ::buffa::types::BOOL_ENCODED_LEN as u64;
         }
         if self.allows_uninitialized_input {
@@ -2270,8 +2296,22 @@ impl ::buffa::Message for OpDef {
         if !self.description.is_empty() {
             ::buffa::types::put_string_field(6u32, &self.description, buf);
         }
+        if self.deprecation.is_set() {
+            ::buffa::types::put_len_delimited_header(
+                8u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            self.deprecation.write_to(__cache, buf);
+        }
+        if self.is_aggregate {
+            ::buffa::types::put_bool_field(16u32, self.is_aggregate, buf);
+        }
         if self.is_stateful {
             ::buffa::types::put_bool_field(17u32, self.is_stateful, buf);
+        }
+        if self.is_commutative {
+            ::buffa::types::put_bool_field(18u32, self.is_commutative, buf);
         }
         if self.allows_uninitialized_input {
             ::buffa::types::put_bool_field(19u32, self.allows_uninitialized_input, buf);
@@ -2349,12 +2389,37 @@ impl ::buffa::Message for OpDef {
                 )?;
                 ::buffa::types::merge_string(&mut self.description, buf)?;
             }
+            8u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::Message::merge_length_delimited(
+                    self.deprecation.get_or_insert_default(),
+                    buf,
+                    ctx,
+                )?;
+            }
+            16u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.is_aggregate = ::buffa::types::decode_bool(buf)?;
+            }
             17u32 => {
                 ::buffa::encoding::check_wire_type(
                     tag,
                     ::buffa::encoding::WireType::Varint,
                 )?;
                 self.is_stateful = ::buffa::types::decode_bool(buf)?;
+            }
+            18u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.is_commutative = ::buffa::types::decode_bool(buf)?;
             }
             19u32 => {
                 ::buffa::encoding::check_wire_type(
@@ -2388,7 +2453,10 @@ impl ::buffa::Message for OpDef {
         self.attr.clear();
         self.summary.clear();
         self.description.clear();
+        self.deprecation = ::buffa::MessageField::none();
+        self.is_aggregate = false;
         self.is_stateful = false;
+        self.is_commutative = false;
         self.allows_uninitialized_input = false;
         self.control_output.clear();
         self.__buffa_unknown_fields.clear();
@@ -2849,6 +2917,121 @@ pub mod op_def {
         fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
             &mut self.__buffa_unknown_fields
         }
+    }
+}
+#[derive(Clone, PartialEq, Default)]
+pub struct OpDeprecation {
+    /// Field 1: `version`
+    pub version: i32,
+    /// Field 2: `explanation`
+    pub explanation: ::buffa::alloc::string::String,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for OpDeprecation {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("OpDeprecation")
+            .field("version", &self.version)
+            .field("explanation", &self.explanation)
+            .finish()
+    }
+}
+impl OpDeprecation {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.OpDeprecation";
+}
+::buffa::impl_default_instance!(OpDeprecation);
+impl ::buffa::MessageName for OpDeprecation {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "OpDeprecation";
+    const FULL_NAME: &'static str = "tensorflow.OpDeprecation";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.OpDeprecation";
+}
+impl ::buffa::Message for OpDeprecation {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if self.version != 0i32 {
+            size += 1u64 + ::buffa::types::int32_encoded_len(self.version) as u64;
+        }
+        if !self.explanation.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.explanation) as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        _cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if self.version != 0i32 {
+            ::buffa::types::put_int32_field(1u32, self.version, buf);
+        }
+        if !self.explanation.is_empty() {
+            ::buffa::types::put_string_field(2u32, &self.explanation, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.version = ::buffa::types::decode_int32(buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.explanation, buf)?;
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.version = 0i32;
+        self.explanation.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for OpDeprecation {
+    const PROTO_FQN: &'static str = "tensorflow.OpDeprecation";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
     }
 }
 #[derive(Clone, PartialEq, Default)]
@@ -8603,6 +8786,14 @@ pub struct KernelDef {
     pub op: ::buffa::alloc::string::String,
     /// Field 2: `device_type`
     pub device_type: ::buffa::alloc::string::String,
+    /// Field 3: `constraint`
+    pub constraint: ::buffa::alloc::vec::Vec<kernel_def::AttrConstraint>,
+    /// Field 4: `host_memory_arg`
+    pub host_memory_arg: ::buffa::alloc::vec::Vec<::buffa::alloc::string::String>,
+    /// Field 5: `label`
+    pub label: ::buffa::alloc::string::String,
+    /// Field 6: `priority`
+    pub priority: i32,
     #[doc(hidden)]
     pub __buffa_unknown_fields: ::buffa::UnknownFields,
 }
@@ -8611,6 +8802,10 @@ impl ::core::fmt::Debug for KernelDef {
         f.debug_struct("KernelDef")
             .field("op", &self.op)
             .field("device_type", &self.device_type)
+            .field("constraint", &self.constraint)
+            .field("host_memory_arg", &self.host_memory_arg)
+            .field("label", &self.label)
+            .field("priority", &self.priority)
             .finish()
     }
 }
@@ -8637,7 +8832,7 @@ impl ::buffa::Message for KernelDef {
     /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
     /// points reject, never a silently wrapped size.
     #[allow(clippy::let_and_return)]
-    fn compute_size(&self, _cache: &mut ::buffa::SizeCache) -> u32 {
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
         #[allow(unused_imports)]
         use ::buffa::Enumeration as _;
         let mut size = 0u64;
@@ -8647,12 +8842,29 @@ impl ::buffa::Message for KernelDef {
         if !self.device_type.is_empty() {
             size += 1u64 + ::buffa::types::string_encoded_len(&self.device_type) as u64;
         }
+        for v in &self.constraint {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        for v in &self.host_memory_arg {
+            size += 1u64 + ::buffa::types::string_encoded_len(v) as u64;
+        }
+        if !self.label.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.label) as u64;
+        }
+        if self.priority != 0i32 {
+            size += 1u64 + ::buffa::types::int32_encoded_len(self.priority) as u64;
+        }
         size += self.__buffa_unknown_fields.encoded_len() as u64;
         ::buffa::saturate_size(size)
     }
     fn write_to(
         &self,
-        _cache: &mut ::buffa::SizeCache,
+        __cache: &mut ::buffa::SizeCache,
         buf: &mut impl ::buffa::EncodeSink,
     ) {
         #[allow(unused_imports)]
@@ -8662,6 +8874,23 @@ impl ::buffa::Message for KernelDef {
         }
         if !self.device_type.is_empty() {
             ::buffa::types::put_string_field(2u32, &self.device_type, buf);
+        }
+        for v in &self.constraint {
+            ::buffa::types::put_len_delimited_header(
+                3u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        for v in &self.host_memory_arg {
+            ::buffa::types::put_string_field(4u32, v, buf);
+        }
+        if !self.label.is_empty() {
+            ::buffa::types::put_string_field(5u32, &self.label, buf);
+        }
+        if self.priority != 0i32 {
+            ::buffa::types::put_int32_field(6u32, self.priority, buf);
         }
         self.__buffa_unknown_fields.write_to(buf);
     }
@@ -8690,6 +8919,43 @@ impl ::buffa::Message for KernelDef {
                 )?;
                 ::buffa::types::merge_string(&mut self.device_type, buf)?;
             }
+            3u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.constraint.push(elem);
+            }
+            4u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let __elem = ::buffa::types::decode_string(buf)?;
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&__elem),
+                )?;
+                self.host_memory_arg.push(__elem);
+            }
+            5u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.label, buf)?;
+            }
+            6u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::Varint,
+                )?;
+                self.priority = ::buffa::types::decode_int32(buf)?;
+            }
             _ => {
                 self.__buffa_unknown_fields
                     .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
@@ -8700,6 +8966,10 @@ impl ::buffa::Message for KernelDef {
     fn clear(&mut self) {
         self.op.clear();
         self.device_type.clear();
+        self.constraint.clear();
+        self.host_memory_arg.clear();
+        self.label.clear();
+        self.priority = 0i32;
         self.__buffa_unknown_fields.clear();
     }
 }
@@ -8710,6 +8980,142 @@ impl ::buffa::ExtensionSet for KernelDef {
     }
     fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
         &mut self.__buffa_unknown_fields
+    }
+}
+pub mod kernel_def {
+    #[allow(unused_imports)]
+    use super::*;
+    #[derive(Clone, PartialEq, Default)]
+    pub struct AttrConstraint {
+        /// Field 1: `name`
+        pub name: ::buffa::alloc::string::String,
+        /// Field 2: `allowed_values`
+        pub allowed_values: ::buffa::MessageField<
+            super::AttrValue,
+            ::buffa::Inline<super::AttrValue>,
+        >,
+        #[doc(hidden)]
+        pub __buffa_unknown_fields: ::buffa::UnknownFields,
+    }
+    impl ::core::fmt::Debug for AttrConstraint {
+        fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+            f.debug_struct("AttrConstraint")
+                .field("name", &self.name)
+                .field("allowed_values", &self.allowed_values)
+                .finish()
+        }
+    }
+    impl AttrConstraint {
+        /// Protobuf type URL for this message, for use with `Any::pack` and
+        /// `Any::unpack_if`.
+        ///
+        /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+        pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.KernelDef.AttrConstraint";
+    }
+    ::buffa::impl_default_instance!(AttrConstraint);
+    impl ::buffa::MessageName for AttrConstraint {
+        const PACKAGE: &'static str = "tensorflow";
+        const NAME: &'static str = "KernelDef.AttrConstraint";
+        const FULL_NAME: &'static str = "tensorflow.KernelDef.AttrConstraint";
+        const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.KernelDef.AttrConstraint";
+    }
+    impl ::buffa::Message for AttrConstraint {
+        /// Returns the total encoded size in bytes.
+        ///
+        /// Accumulates in `u64` (which cannot overflow for in-memory
+        /// data) and saturates to `u32` at return, so a message whose
+        /// encoded size exceeds the 2 GiB protobuf limit yields a value
+        /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+        /// points reject, never a silently wrapped size.
+        #[allow(clippy::let_and_return)]
+        fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            let mut size = 0u64;
+            if !self.name.is_empty() {
+                size += 1u64 + ::buffa::types::string_encoded_len(&self.name) as u64;
+            }
+            if self.allowed_values.is_set() {
+                let __slot = __cache.reserve();
+                let inner_size = self.allowed_values.compute_size(__cache);
+                __cache.set(__slot, inner_size);
+                size
+                    += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                        + inner_size as u64;
+            }
+            size += self.__buffa_unknown_fields.encoded_len() as u64;
+            ::buffa::saturate_size(size)
+        }
+        fn write_to(
+            &self,
+            __cache: &mut ::buffa::SizeCache,
+            buf: &mut impl ::buffa::EncodeSink,
+        ) {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            if !self.name.is_empty() {
+                ::buffa::types::put_string_field(1u32, &self.name, buf);
+            }
+            if self.allowed_values.is_set() {
+                ::buffa::types::put_len_delimited_header(
+                    2u32,
+                    u64::from(__cache.consume_next()),
+                    buf,
+                );
+                self.allowed_values.write_to(__cache, buf);
+            }
+            self.__buffa_unknown_fields.write_to(buf);
+        }
+        fn merge_field(
+            &mut self,
+            tag: ::buffa::encoding::Tag,
+            buf: &mut impl ::buffa::bytes::Buf,
+            ctx: ::buffa::DecodeContext<'_>,
+        ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+            #[allow(unused_imports)]
+            use ::buffa::bytes::Buf as _;
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            match tag.field_number() {
+                1u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::types::merge_string(&mut self.name, buf)?;
+                }
+                2u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::Message::merge_length_delimited(
+                        self.allowed_values.get_or_insert_default(),
+                        buf,
+                        ctx,
+                    )?;
+                }
+                _ => {
+                    self.__buffa_unknown_fields
+                        .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+                }
+            }
+            ::core::result::Result::Ok(())
+        }
+        fn clear(&mut self) {
+            self.name.clear();
+            self.allowed_values = ::buffa::MessageField::none();
+            self.__buffa_unknown_fields.clear();
+        }
+    }
+    impl ::buffa::ExtensionSet for AttrConstraint {
+        const PROTO_FQN: &'static str = "tensorflow.KernelDef.AttrConstraint";
+        fn unknown_fields(&self) -> &::buffa::UnknownFields {
+            &self.__buffa_unknown_fields
+        }
+        fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+            &mut self.__buffa_unknown_fields
+        }
     }
 }
 #[derive(Clone, PartialEq, Default)]
@@ -8821,6 +9227,309 @@ impl ::buffa::ExtensionSet for KernelList {
     }
     fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
         &mut self.__buffa_unknown_fields
+    }
+}
+/// What a kernel may learn of a resource handle.
+#[derive(Clone, PartialEq, Default)]
+pub struct ResourceHandleProto {
+    /// Field 1: `device`
+    pub device: ::buffa::alloc::string::String,
+    /// Field 2: `container`
+    pub container: ::buffa::alloc::string::String,
+    /// Field 3: `name`
+    pub name: ::buffa::alloc::string::String,
+    /// Field 6: `dtypes_and_shapes`
+    pub dtypes_and_shapes: ::buffa::alloc::vec::Vec<
+        resource_handle_proto::DtypeAndShape,
+    >,
+    #[doc(hidden)]
+    pub __buffa_unknown_fields: ::buffa::UnknownFields,
+}
+impl ::core::fmt::Debug for ResourceHandleProto {
+    fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+        f.debug_struct("ResourceHandleProto")
+            .field("device", &self.device)
+            .field("container", &self.container)
+            .field("name", &self.name)
+            .field("dtypes_and_shapes", &self.dtypes_and_shapes)
+            .finish()
+    }
+}
+impl ResourceHandleProto {
+    /// Protobuf type URL for this message, for use with `Any::pack` and
+    /// `Any::unpack_if`.
+    ///
+    /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+    pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ResourceHandleProto";
+}
+::buffa::impl_default_instance!(ResourceHandleProto);
+impl ::buffa::MessageName for ResourceHandleProto {
+    const PACKAGE: &'static str = "tensorflow";
+    const NAME: &'static str = "ResourceHandleProto";
+    const FULL_NAME: &'static str = "tensorflow.ResourceHandleProto";
+    const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ResourceHandleProto";
+}
+impl ::buffa::Message for ResourceHandleProto {
+    /// Returns the total encoded size in bytes.
+    ///
+    /// Accumulates in `u64` (which cannot overflow for in-memory
+    /// data) and saturates to `u32` at return, so a message whose
+    /// encoded size exceeds the 2 GiB protobuf limit yields a value
+    /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+    /// points reject, never a silently wrapped size.
+    #[allow(clippy::let_and_return)]
+    fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        let mut size = 0u64;
+        if !self.device.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.device) as u64;
+        }
+        if !self.container.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.container) as u64;
+        }
+        if !self.name.is_empty() {
+            size += 1u64 + ::buffa::types::string_encoded_len(&self.name) as u64;
+        }
+        for v in &self.dtypes_and_shapes {
+            let __slot = __cache.reserve();
+            let inner_size = v.compute_size(__cache);
+            __cache.set(__slot, inner_size);
+            size
+                += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                    + inner_size as u64;
+        }
+        size += self.__buffa_unknown_fields.encoded_len() as u64;
+        ::buffa::saturate_size(size)
+    }
+    fn write_to(
+        &self,
+        __cache: &mut ::buffa::SizeCache,
+        buf: &mut impl ::buffa::EncodeSink,
+    ) {
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        if !self.device.is_empty() {
+            ::buffa::types::put_string_field(1u32, &self.device, buf);
+        }
+        if !self.container.is_empty() {
+            ::buffa::types::put_string_field(2u32, &self.container, buf);
+        }
+        if !self.name.is_empty() {
+            ::buffa::types::put_string_field(3u32, &self.name, buf);
+        }
+        for v in &self.dtypes_and_shapes {
+            ::buffa::types::put_len_delimited_header(
+                6u32,
+                u64::from(__cache.consume_next()),
+                buf,
+            );
+            v.write_to(__cache, buf);
+        }
+        self.__buffa_unknown_fields.write_to(buf);
+    }
+    fn merge_field(
+        &mut self,
+        tag: ::buffa::encoding::Tag,
+        buf: &mut impl ::buffa::bytes::Buf,
+        ctx: ::buffa::DecodeContext<'_>,
+    ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+        #[allow(unused_imports)]
+        use ::buffa::bytes::Buf as _;
+        #[allow(unused_imports)]
+        use ::buffa::Enumeration as _;
+        match tag.field_number() {
+            1u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.device, buf)?;
+            }
+            2u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.container, buf)?;
+            }
+            3u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                ::buffa::types::merge_string(&mut self.name, buf)?;
+            }
+            6u32 => {
+                ::buffa::encoding::check_wire_type(
+                    tag,
+                    ::buffa::encoding::WireType::LengthDelimited,
+                )?;
+                let mut elem = ::core::default::Default::default();
+                ctx.register_element_memory(
+                    ::buffa::__private::element_footprint(&elem),
+                )?;
+                ::buffa::Message::merge_length_delimited(&mut elem, buf, ctx)?;
+                self.dtypes_and_shapes.push(elem);
+            }
+            _ => {
+                self.__buffa_unknown_fields
+                    .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+            }
+        }
+        ::core::result::Result::Ok(())
+    }
+    fn clear(&mut self) {
+        self.device.clear();
+        self.container.clear();
+        self.name.clear();
+        self.dtypes_and_shapes.clear();
+        self.__buffa_unknown_fields.clear();
+    }
+}
+impl ::buffa::ExtensionSet for ResourceHandleProto {
+    const PROTO_FQN: &'static str = "tensorflow.ResourceHandleProto";
+    fn unknown_fields(&self) -> &::buffa::UnknownFields {
+        &self.__buffa_unknown_fields
+    }
+    fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+        &mut self.__buffa_unknown_fields
+    }
+}
+pub mod resource_handle_proto {
+    #[allow(unused_imports)]
+    use super::*;
+    #[derive(Clone, PartialEq, Default)]
+    pub struct DtypeAndShape {
+        /// Field 1: `dtype`
+        pub dtype: i32,
+        /// Field 2: `shape`
+        pub shape: ::buffa::MessageField<
+            super::TensorShapeProto,
+            ::buffa::Inline<super::TensorShapeProto>,
+        >,
+        #[doc(hidden)]
+        pub __buffa_unknown_fields: ::buffa::UnknownFields,
+    }
+    impl ::core::fmt::Debug for DtypeAndShape {
+        fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+            f.debug_struct("DtypeAndShape")
+                .field("dtype", &self.dtype)
+                .field("shape", &self.shape)
+                .finish()
+        }
+    }
+    impl DtypeAndShape {
+        /// Protobuf type URL for this message, for use with `Any::pack` and
+        /// `Any::unpack_if`.
+        ///
+        /// Format: `type.googleapis.com/<fully.qualified.TypeName>`
+        pub const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ResourceHandleProto.DtypeAndShape";
+    }
+    ::buffa::impl_default_instance!(DtypeAndShape);
+    impl ::buffa::MessageName for DtypeAndShape {
+        const PACKAGE: &'static str = "tensorflow";
+        const NAME: &'static str = "ResourceHandleProto.DtypeAndShape";
+        const FULL_NAME: &'static str = "tensorflow.ResourceHandleProto.DtypeAndShape";
+        const TYPE_URL: &'static str = "type.googleapis.com/tensorflow.ResourceHandleProto.DtypeAndShape";
+    }
+    impl ::buffa::Message for DtypeAndShape {
+        /// Returns the total encoded size in bytes.
+        ///
+        /// Accumulates in `u64` (which cannot overflow for in-memory
+        /// data) and saturates to `u32` at return, so a message whose
+        /// encoded size exceeds the 2 GiB protobuf limit yields a value
+        /// above [`::buffa::MAX_MESSAGE_BYTES`] that the encode entry
+        /// points reject, never a silently wrapped size.
+        #[allow(clippy::let_and_return)]
+        fn compute_size(&self, __cache: &mut ::buffa::SizeCache) -> u32 {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            let mut size = 0u64;
+            if self.dtype != 0i32 {
+                size += 1u64 + ::buffa::types::int32_encoded_len(self.dtype) as u64;
+            }
+            if self.shape.is_set() {
+                let __slot = __cache.reserve();
+                let inner_size = self.shape.compute_size(__cache);
+                __cache.set(__slot, inner_size);
+                size
+                    += 1u64 + ::buffa::encoding::varint_len(inner_size as u64) as u64
+                        + inner_size as u64;
+            }
+            size += self.__buffa_unknown_fields.encoded_len() as u64;
+            ::buffa::saturate_size(size)
+        }
+        fn write_to(
+            &self,
+            __cache: &mut ::buffa::SizeCache,
+            buf: &mut impl ::buffa::EncodeSink,
+        ) {
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            if self.dtype != 0i32 {
+                ::buffa::types::put_int32_field(1u32, self.dtype, buf);
+            }
+            if self.shape.is_set() {
+                ::buffa::types::put_len_delimited_header(
+                    2u32,
+                    u64::from(__cache.consume_next()),
+                    buf,
+                );
+                self.shape.write_to(__cache, buf);
+            }
+            self.__buffa_unknown_fields.write_to(buf);
+        }
+        fn merge_field(
+            &mut self,
+            tag: ::buffa::encoding::Tag,
+            buf: &mut impl ::buffa::bytes::Buf,
+            ctx: ::buffa::DecodeContext<'_>,
+        ) -> ::core::result::Result<(), ::buffa::DecodeError> {
+            #[allow(unused_imports)]
+            use ::buffa::bytes::Buf as _;
+            #[allow(unused_imports)]
+            use ::buffa::Enumeration as _;
+            match tag.field_number() {
+                1u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::Varint,
+                    )?;
+                    self.dtype = ::buffa::types::decode_int32(buf)?;
+                }
+                2u32 => {
+                    ::buffa::encoding::check_wire_type(
+                        tag,
+                        ::buffa::encoding::WireType::LengthDelimited,
+                    )?;
+                    ::buffa::Message::merge_length_delimited(
+                        self.shape.get_or_insert_default(),
+                        buf,
+                        ctx,
+                    )?;
+                }
+                _ => {
+                    self.__buffa_unknown_fields
+                        .push(::buffa::encoding::decode_unknown_field(tag, buf, ctx)?);
+                }
+            }
+            ::core::result::Result::Ok(())
+        }
+        fn clear(&mut self) {
+            self.dtype = 0i32;
+            self.shape = ::buffa::MessageField::none();
+            self.__buffa_unknown_fields.clear();
+        }
+    }
+    impl ::buffa::ExtensionSet for DtypeAndShape {
+        const PROTO_FQN: &'static str = "tensorflow.ResourceHandleProto.DtypeAndShape";
+        fn unknown_fields(&self) -> &::buffa::UnknownFields {
+            &self.__buffa_unknown_fields
+        }
+        fn unknown_fields_mut(&mut self) -> &mut ::buffa::UnknownFields {
+            &mut self.__buffa_unknown_fields
+        }
     }
 }
 #[derive(Clone, PartialEq, Default)]
