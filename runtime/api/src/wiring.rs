@@ -23,7 +23,10 @@ pub(crate) fn registry() -> Result<Arc<Registry>> {
         {
             registry.add_ops(ops)?;
         }
-        Ok(Arc::new(registry))
+        registry.add_ops(runnel_exec::COLLECTIVE_OPS)?;
+        let registry = Arc::new(registry);
+        runnel_exec::add_default_kernels(&registry);
+        Ok(registry)
     });
     REGISTRY.clone()
 }
@@ -44,7 +47,8 @@ fn devices(config: &ConfigProto) -> Result<Devices> {
 
 fn runtime_on(devices: Devices, config: &ConfigProto) -> Result<Runtime> {
     let registry = registry()?;
-    let Pipeline { passes, specializers } = Pipeline::new(&registry, &devices, config);
+    let Pipeline { passes, mut specializers } = Pipeline::new(&registry, &devices, config);
+    specializers.extend(runnel_exec::collective_passes(&registry, config));
     Ok(Runtime {
         devices,
         passes,

@@ -4,7 +4,9 @@
 
 pub mod building;
 mod checkpoint;
+mod collective;
 mod control_flow;
+pub mod current_run;
 mod devices;
 pub mod eager;
 mod emitter;
@@ -26,6 +28,7 @@ mod session;
 mod specialize;
 
 pub use checkpoint::CheckpointReader;
+pub use collective::{COLLECTIVE_OPS, collective_passes};
 pub use control_flow::CONTROL_FLOW_OPS;
 pub use devices::Devices;
 pub use emitter::GraphEmitter;
@@ -36,5 +39,6 @@ pub use node_defs::bind;
 pub use ops::{OPS, can_run};
 pub use partial_run::PartialRun;
 pub use passes::{Inline, Pipeline, Prune};
+pub use placement::add_default_kernels;
 pub use saved_model::{LoadedModel, load_saved_model};
 pub use session::{Runtime, Session};

@@ -36,6 +36,10 @@ impl<'a> Monitor<'a> {
         Self { is_closed, limit: timeout.map(|timeout| (Instant::now(), timeout)), trace }
     }
 
+    pub(crate) fn deadline(&self) -> Option<Instant> {
+        self.limit.and_then(|(start, timeout)| start.checked_add(timeout))
+    }
+
     /// Fails once the run must stop.
     #[inline]
     pub(crate) fn check(&self) -> Result<()> {

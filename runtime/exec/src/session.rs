@@ -131,6 +131,7 @@ impl Session {
     /// Makes the runs in progress, and all later ones, fail with `CANCELLED`.
     pub fn close(&self) {
         self.is_closed.store(true, Ordering::Relaxed);
+        crate::collective::cancel_all(&self.environment);
     }
 
     fn request(

@@ -131,7 +131,7 @@ impl<'a> Builder<'a> {
 
         let (runtime, op) = (self.session.runtime(), &node.op);
         let input_memories = match placement {
-            Some(placement) => placement.memories(runtime, &op.schema().inputs, op.attrs())?,
+            Some(placement) => placement.input_memories(&runtime.devices, op)?,
             None => vec![Memory::Host; op.input_types().len()],
         };
         let inputs = (sources.into_iter().zip(op.input_types()).zip(input_memories))

@@ -7,6 +7,7 @@ use runnel_core::{ByteString, DType, Error, Result, Tensor, ensure, error, inval
 use super::step::Next;
 use super::{Action, Call, Callee, Plan, Slots, Step};
 use crate::Session;
+use crate::current_run::Scope;
 use crate::monitor::Monitor;
 
 /// Only recursion gets near these.
@@ -96,6 +97,7 @@ impl<'a, 'm> Machine<'a, 'm> {
         slots: &'a mut Slots,
         needed: Option<&'a [bool]>,
     ) -> Result<()> {
+        let _scope = Scope::enter(monitor.deadline());
         let mut machine = Self { root, session, monitor, slots, needed, values: vec![] };
         let mut callers = Vec::new();
         // Naming every call on the way down would bury the cause.
