@@ -38,7 +38,7 @@ pub use monitor::timeout;
 pub use node_defs::bind;
 pub use ops::{OPS, can_run};
 pub use partial_run::PartialRun;
-pub use passes::{Inline, Pipeline, Prune};
+pub use passes::{Inline, Optimizer, OptimizerItem, Pipeline, Switch, register_optimizer};
 pub use placement::add_default_kernels;
 pub use saved_model::{LoadedModel, load_saved_model};
 pub use session::{Runtime, Session};

@@ -3,9 +3,12 @@
 mod fuse;
 mod inline;
 mod pipeline;
+mod plugins;
 mod prune;
 #[allow(dead_code)]
 mod rewriter;
+mod simplify;
+mod switches;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -13,12 +16,15 @@ use std::sync::Arc;
 pub use inline::Inline;
 use pipeline::Machine;
 pub use pipeline::Pipeline;
-pub use prune::Prune;
+pub use plugins::{Optimizer, OptimizerItem, register_optimizer};
+use prune::Prune;
 pub(crate) use prune::extract;
 use rewriter::{Rewrite, Rewriter};
 use runnel_core::{
-    Attrs, DType, Facts, Graph, Node, NodeId, NodeSpec, Port, Registry, Result, Subgraph,
+    Attrs, DType, Facts, Graph, Node, NodeId, NodeSpec, PartialShape, Port, Registry, Result,
+    Subgraph,
 };
+pub use switches::Switch;
 
 pub(crate) fn add_placeholder(
     graph: &mut Graph,
@@ -26,9 +32,34 @@ pub(crate) fn add_placeholder(
     name: String,
     dtype: DType,
 ) -> Result<Port> {
-    let op = registry.bind("Placeholder", Attrs::from_iter([("dtype", dtype.into())]))?;
+    add_feed(graph, registry, name, dtype, PartialShape::UNKNOWN)
+}
+
+/// The declared shape is for plugins. It is no fact, since nothing holds a feed to it.
+fn add_feed(
+    graph: &mut Graph,
+    registry: &Registry,
+    name: String,
+    dtype: DType,
+    shape: PartialShape,
+) -> Result<Port> {
+    let attrs = Attrs::from_iter([("dtype", dtype.into()), ("shape", shape.into())]);
+    let op = registry.bind("Placeholder", attrs)?;
     let spec = NodeSpec::new(name, Arc::new(op), vec![]);
     Ok(graph.add_inferred(spec, Arc::default())?.output(0))
+}
+
+/// For a node that is about to be added as `id`: has another of its inputs stand in for each back
+/// edge, and notes the edges, to be closed once their sources are there.
+fn stand_in_for_back_edges(
+    spec: &mut NodeSpec,
+    id: NodeId,
+    edges: &mut Vec<(NodeId, usize, Port)>,
+) {
+    let Some(way_in) = spec.inputs.iter().copied().find(|input| input.node < id) else { return };
+    for (slot, input) in spec.inputs.iter_mut().enumerate().filter(|(_, input)| input.node >= id) {
+        edges.push((id, slot, std::mem::replace(input, way_in)));
+    }
 }
 
 /// Where the nodes and tensors of one graph have gone in another.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use runnel_core::{DType, Graph, NodeId, Pass, Port, Registry, Result, Subgraph, ensure, error};
 
-use super::{Mapping, add_placeholder};
+use super::{Mapping, add_feed};
 
 /// Drops the nodes that no fetch or target depends on.
 pub struct Prune(pub Arc<Registry>);
@@ -36,7 +36,7 @@ pub(crate) fn extract(
 
         let node = &graph[port.node];
         let unique = copy.unique_name(node.name.clone());
-        let feed = add_placeholder(&mut copy, registry, unique, dtype)?;
+        let feed = add_feed(&mut copy, registry, unique, dtype, graph.facts(port).shape.clone())?;
         ensure!(mapping.ports.insert(port, feed).is_none(), "'{}' is fed twice", name());
         // A control edge from any other node that is fed still makes it run.
         if node.op.name() == "Placeholder" {

@@ -242,7 +242,7 @@ impl Call {
 }
 
 /// A scalar is true unless it is zero or the empty string, and anything else unless it is empty.
-fn is_true(condition: &Tensor) -> Result<bool> {
+pub(crate) fn is_true(condition: &Tensor) -> Result<bool> {
     use DType::{Bool, F32, F64, I8, I16, I32, I64, U8};
     Ok(match condition.dtype() {
         _ if condition.rank() > 0 => !condition.is_empty(),

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
 use runnel_core::{Port, Result, Shape, Subgraph, Tensor};
+pub(crate) use variables::READERS;
 use variables::Source;
 
 use crate::Session;

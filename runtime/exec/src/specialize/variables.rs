@@ -12,7 +12,7 @@ use crate::control_flow::Control;
 use crate::function::reachable_ops;
 
 const SOURCES: [&str; 3] = ["VarHandleOp", "VariableV2", "Variable"];
-const READERS: [&str; 6] = [
+pub(crate) const READERS: [&str; 6] = [
     "ReadVariableOp",
     "ResourceGather",
     "ResourceGatherNd",

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use runnel_core::{Facts, Graph, NodeId, NodeSpec, Port, Result, Subgraph};
 
-use super::Machine;
+use super::{Machine, stand_in_for_back_edges};
 use crate::control_flow::Control;
 
 /// One simplification or fusion.
@@ -93,12 +93,15 @@ impl<'a> Rewriter<'a> {
         order.try_for_each(|id| if self.is_live(id) { visit(self, id) } else { Ok(()) })
     }
 
+    pub(crate) fn live_nodes(&self) -> impl DoubleEndedIterator<Item = NodeId> {
+        (0..self.entries.len()).map(NodeId).filter(|&id| self.is_live(id))
+    }
+
     /// The live nodes, each after its predecessors, and otherwise in their original order.
     pub(crate) fn order(&self) -> Vec<NodeId> {
         let mut order = Vec::with_capacity(self.entries.len());
         let mut is_seen = vec![false; self.entries.len()];
-        let live = (0..self.entries.len()).map(NodeId).filter(|&id| self.is_live(id));
-        let mut pending: Vec<_> = live.rev().map(|id| (id, false)).collect();
+        let mut pending: Vec<_> = self.live_nodes().rev().map(|id| (id, false)).collect();
         while let Some((id, is_ready)) = pending.pop() {
             if is_ready {
                 order.push(id);
@@ -132,13 +135,7 @@ impl<'a> Rewriter<'a> {
             let mut spec = edited.map_or_else(|| (*self.original.graph[id]).clone(), |spec| *spec);
             spec.inputs.iter_mut().for_each(|input| *input = port(input));
             spec.controls.iter_mut().for_each(|control| *control = moved[control.0]);
-            // Another input stands in for a back edge until its source is there.
-            let way_in = spec.inputs.iter().copied().find(|input| input.node < moved[id.0]);
-            for (slot, input) in spec.inputs.iter_mut().enumerate() {
-                if let Some(way_in) = way_in.filter(|_| input.node >= moved[id.0]) {
-                    back_edges.push((moved[id.0], slot, std::mem::replace(input, way_in)));
-                }
-            }
+            stand_in_for_back_edges(&mut spec, moved[id.0], &mut back_edges);
             if id.0 >= self.original.graph.nodes().len() {
                 while self.original.graph.find(&spec.name).or(graph.find(&spec.name)).is_some() {
                     spec.name = format!("{}_{}", spec.name, id.0);

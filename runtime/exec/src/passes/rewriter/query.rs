@@ -9,8 +9,13 @@ use runnel_core::{
 
 use super::Rewriter;
 use crate::control_flow::Control;
+use crate::passes::Machine;
 
 impl Rewriter<'_> {
+    pub(crate) fn machine(&self) -> &Machine {
+        self.machine
+    }
+
     pub(crate) fn node(&self, id: NodeId) -> &NodeSpec {
         self.entries[id.0].edited.as_deref().unwrap_or_else(|| &self.original.graph[id])
     }
@@ -54,7 +59,7 @@ impl Rewriter<'_> {
             && !self.entries[id.0].flow.follows_enter
             && !self.entries[id.0].flow.is_reference
             && !self.reads_reference(node)
-            && node.op.name() != "Placeholder"
+            && !matches!(node.op.name(), "Placeholder" | "ReadFile" | "MatchingFiles")
             && Control::of(&node.op).is_none()
     }
 
@@ -75,9 +80,18 @@ impl Rewriter<'_> {
 
     /// The value of a `Const`, of any size, that waits for nothing.
     pub(crate) fn constant(&self, port: Port) -> Option<&Tensor> {
-        let id = self.producer(port, &["Const"])?;
-        let value = self.node(id).op.attrs().get::<&TensorAttr>("value").ok()?;
-        (Some(value.dtype()) == self.dtype(port)).then(|| value.tensor().ok())?
+        self.const_value(self.producer(port, &["Const"])?)
+    }
+
+    /// The value of the node, if it is a `Const`. It may have control edges.
+    pub(crate) fn const_value(&self, id: NodeId) -> Option<&Tensor> {
+        let op = Some(&self.node(id).op).filter(|op| op.name() == "Const")?;
+        let value = op.attrs().get::<&TensorAttr>("value").ok()?;
+        (Some(value.dtype()) == self.dtype(id.output(0))).then(|| value.tensor().ok())?
+    }
+
+    pub(crate) fn has_control_edges(&self) -> bool {
+        !self.waits.is_empty()
     }
 
     /// The nodes that read a tensor, each with the slot at which it does.
@@ -121,7 +135,8 @@ impl Rewriter<'_> {
         None
     }
 
-    fn is_plain(&self, id: NodeId, ops: &[&str]) -> bool {
+    /// Whether the node is one of `ops`, is pure and waits for nothing.
+    pub(crate) fn is_plain(&self, id: NodeId, ops: &[&str]) -> bool {
         let node = self.node(id);
         ops.contains(&node.op.name()) && node.controls.is_empty() && self.is_pure(id)
     }
