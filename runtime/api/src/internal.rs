@@ -129,6 +129,12 @@ pub fn set_thread_counts(options: &mut SessionOptions, intra_op: i32, inter_op: 
     options.config.inter_op_parallelism_threads = inter_op;
 }
 
+/// Sets the `ConfigProto`'s `global_jit_level`, and keeps its other fields.
+pub fn set_jit_level(options: &mut SessionOptions, level: i32) {
+    let graph_options = options.config.graph_options.get_or_insert_default();
+    graph_options.optimizer_options.get_or_insert_default().global_jit_level = level;
+}
+
 /// [`SavedModel::load`] into the caller's graph, which must be empty and stays so on failure.
 pub fn load_saved_model(
     graph: &Graph,

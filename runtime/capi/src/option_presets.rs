@@ -3,6 +3,7 @@
 use std::ffi::{c_uchar, c_uint};
 use std::ptr;
 
+use runnel::internal;
 use runnel::internal::proto::{
     ConfigProto, GpuOptions, GraphOptions, OptimizerOptions, RunOptions,
 };
@@ -21,7 +22,7 @@ pub extern "C" fn TF_CreateConfig(
     gpu_growth: c_uchar,
     cpus: c_uint,
 ) -> *mut TF_Buffer {
-    let global_jit_level = if xla == 0 { JIT_OFF } else { JIT_ON };
+    let global_jit_level = jit_level(xla);
     let optimizer_options = OptimizerOptions { global_jit_level, ..Default::default() }.into();
     let config = ConfigProto {
         device_count: [("CPU".into(), cpus.cast_signed())].into(),
@@ -39,6 +40,15 @@ pub extern "C" fn TF_CreateRunOptions(full_trace: c_uchar) -> *mut TF_Buffer {
     guard(None, ptr::null_mut(), || new_buffer(&RunOptions { trace_level, ..Default::default() }))
 }
 
-/// XLA only changes how fast TensorFlow computes a result, and this library has none to turn on.
+/// There is no XLA here. The JIT level controls the fusion of elementwise ops instead.
 #[unsafe(no_mangle)]
-pub extern "C" fn TF_EnableXLACompilation(_: *mut TF_SessionOptions, _: c_uchar) {}
+pub unsafe extern "C" fn TF_EnableXLACompilation(options: *mut TF_SessionOptions, enable: c_uchar) {
+    // SAFETY: the caller vouches for a non-null pointer.
+    if let Some(options) = unsafe { options.as_mut() } {
+        internal::set_jit_level(&mut options.config, jit_level(enable));
+    }
+}
+
+fn jit_level(enable: c_uchar) -> i32 {
+    if enable == 0 { JIT_OFF } else { JIT_ON }
+}

@@ -4,8 +4,8 @@ use std::ffi::c_char;
 use std::ptr;
 
 use runnel::Result;
-use runnel::internal::core::{CPU, Op};
-use runnel::internal::proto::{KernelDef, KernelList, OpList};
+use runnel::internal::core::{CPU, Graph, Op};
+use runnel::internal::proto::{KernelDef, KernelList, OpDef, OpList};
 use runnel::internal::{exec, registry};
 
 use crate::boundary::{guard, text_argument};
@@ -38,12 +38,16 @@ pub unsafe extern "C" fn TF_GraphGetOpDef(
     // SAFETY: the caller vouches for non-null pointers.
     unsafe {
         with_graph(graph, status, (), |graph| {
-            let name = text_argument(name, "op_name")?;
-            match graph.read().library.get(name) {
-                Some(function) => fill_buffer(output, &*function.def.signature),
-                None => fill_buffer(output, &registry()?.schema(name)?.to_proto()?),
-            }
+            fill_buffer(output, &op_def(&graph.read(), text_argument(name, "op_name")?)?)
         });
+    }
+}
+
+/// The definition of one of the graph's functions, or of an op.
+pub(crate) fn op_def(graph: &Graph, name: &str) -> Result<OpDef> {
+    match graph.library.get(name) {
+        Some(function) => Ok(OpDef::clone(&function.def.signature)),
+        None => registry()?.schema(name)?.to_proto(),
     }
 }
 

@@ -12,6 +12,7 @@ use runnel_core::{
 use runnel_proto::{RunMetadata, RunOptions};
 
 use crate::Devices;
+use crate::export;
 use crate::monitor::Monitor;
 use crate::passes::extract;
 use crate::placement::Placement;
@@ -110,11 +111,17 @@ impl Session {
         targets: &[NodeId],
         options: &RunOptions,
     ) -> Result<(Vec<Tensor>, RunMetadata)> {
-        let plan = self.request(graph, &feeds, fetches, targets)?.plans.get(self, &feeds)?;
+        let request = self.request(graph, &feeds, fetches, targets)?;
+        let plan = request.plans.get(self, &feeds)?;
+        let mut partition_graphs = vec![];
+        if options.output_partition_graphs {
+            partition_graphs.push(export::graph_def(&request.plans.graph(self, &feeds)?.graph)?);
+        }
         let mut monitor = self.monitor(options);
         let values = feeds.into_iter().map(|(_, value)| value);
         let results = self.with_arena(|| plan.run(self, &mut monitor, values));
-        Ok((results.map_err(|error| self.explained(error))?, monitor.into_metadata(&self.runtime)))
+        let metadata = RunMetadata { partition_graphs, ..monitor.into_metadata(&self.runtime) };
+        Ok((results.map_err(|error| self.explained(error))?, metadata))
     }
 
     pub(crate) fn explain_unset_variables(&self, why: String) {

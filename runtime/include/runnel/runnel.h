@@ -18,6 +18,13 @@ TF_CAPI_EXPORT const char* RNL_Version(void);
 TF_CAPI_EXPORT void RNL_SetThreadCounts(TF_SessionOptions* options, int intra_op, int inter_op,
                                         TF_Status* status);
 
+/* Registers a graph optimizer as loading a plugin does, with `init` as its TF_InitGraph: see
+ * grappler.h. It lasts as long as the process. Registering one `init` again does nothing. */
+struct TP_OptimizerRegistrationParams;
+TF_CAPI_EXPORT void RNL_RegisterGraphOptimizer(
+    void (*init)(struct TP_OptimizerRegistrationParams* params, TF_Status* status),
+    TF_Status* status);
+
 /* The signatures of a SavedModel, sorted by name. It never changes, so threads may share it.
  * Every pointer that is reached through it lasts until it is deleted. */
 typedef struct RNL_SignatureList RNL_SignatureList;

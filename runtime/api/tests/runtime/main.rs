@@ -8,6 +8,7 @@ mod import;
 mod lists;
 mod model_files;
 mod movement;
+mod optimizer;
 mod run_options;
 mod saved_models;
 mod sessions;

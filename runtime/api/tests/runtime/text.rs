@@ -108,12 +108,17 @@ fn value(text: &str) -> Value {
             let func = names.map(|name| NameAttrList { name, ..Default::default() }).collect();
             Value::List(ListValue { func, ..Default::default() }.into())
         }
+        ("[", rest) if rest.starts_with(|first: char| first.is_ascii_digit()) => {
+            let i = rest.trim_end_matches(']').split(',').map(|int| int.parse().unwrap()).collect();
+            Value::List(ListValue { i, ..Default::default() }.into())
+        }
         ("[", rest) => {
             let types = rest.trim_end_matches(']').split_terminator(',').map(dtype).collect();
             Value::List(ListValue { r#type: types, ..Default::default() }.into())
         }
         _ if matches!(text, "true" | "false") => Value::B(text == "true"),
         _ if text.contains(':') => Value::Tensor(tensor(text).into()),
+        _ if text.contains('.') => Value::F(text.parse().unwrap()),
         _ => text.parse().map_or_else(|_| Value::Type(dtype(text)), Value::I),
     }
 }
@@ -131,6 +136,7 @@ fn tensor(text: &str) -> TensorProto {
     for value in values.split(',') {
         match dtype {
             DType::String => tensor.string_val.push(value.into()),
+            DType::Bool => tensor.bool_val.push(value == "true"),
             DType::I32 => tensor.int_val.push(value.parse().unwrap()),
             _ => tensor.float_val.push(value.parse().unwrap()),
         }

@@ -1,6 +1,7 @@
 //! The hosts for C plugins, and the loader that calls their entry points.
 
 pub(crate) mod abi;
+mod grappler;
 mod shared_library;
 
 use std::ffi::c_char;
@@ -60,7 +61,7 @@ unsafe fn initialize(library: SharedLibrary) -> Result<()> {
         if let Some(init) = library.function::<unsafe extern "C" fn()>(c"TF_InitKernel") {
             init();
         }
-        // TF_InitGraph comes here.
+        grappler::initialize(library)?;
     }
     Ok(())
 }

@@ -61,6 +61,13 @@ impl Machine {
             .filter(|device| self.registry.kernel(&node.op, device.device_type()).is_some())
             .min_by_key(|&device| (!is_requested(&node.device, device), -device.priority()))
     }
+
+    pub(crate) fn has_foreign_kernel(&self, node: &NodeSpec) -> bool {
+        let kernel = |device: &dyn Device| self.registry.kernel(&node.op, device.device_type());
+        // Until something is registered, there is no need to look.
+        self.registry.generation() > 0
+            && self.device_for(node).and_then(kernel).is_some_and(|kernel| kernel.is_foreign)
+    }
 }
 
 struct Stage(Arc<Stages>, fn(&Stages, Subgraph) -> Result<Subgraph>);

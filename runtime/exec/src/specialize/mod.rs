@@ -102,12 +102,23 @@ impl Plans {
         Ok(plan)
     }
 
+    /// The graph that a plan for these feeds' shapes runs. Plans do not keep it, so it is made anew.
+    pub(crate) fn graph(&self, session: &Session, feeds: &[(Port, Tensor)]) -> Result<Subgraph> {
+        let state = self.state.read().unwrap_or_else(PoisonError::into_inner);
+        let shapes: Vec<_> = feeds.iter().map(|(_, value)| value.shape().clone()).collect();
+        self.specialized(session, &state, &shapes)
+    }
+
     fn build(&self, session: &Session, state: &State, shapes: &[Shape]) -> Result<Arc<Plan>> {
+        Plan::new(session, &self.specialized(session, state, shapes)?).map(Arc::new)
+    }
+
+    fn specialized(&self, session: &Session, state: &State, shapes: &[Shape]) -> Result<Subgraph> {
         let variables = state.variables.iter();
         let values = variables.filter_map(|it| Some((it.source.node, it.value.as_ref()?)));
         let registry = &session.runtime().registry;
         let frozen = freeze::freeze(registry, &self.subgraph, &values.collect(), shapes)?;
-        Plan::new(session, &session.specialize(frozen)?).map(Arc::new)
+        session.specialize(frozen)
     }
 }
 

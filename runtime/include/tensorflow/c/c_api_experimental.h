@@ -20,7 +20,8 @@ TF_CAPI_EXPORT TF_Buffer* TF_CreateConfig(
     unsigned char enable_xla, unsigned char gpu_memory_allow_growth, unsigned int num_cpu_devices);
 TF_CAPI_EXPORT TF_Buffer* TF_CreateRunOptions(unsigned char enable_full_trace);
 
-/* Has no effect: there is no XLA, and results do not depend on it. */
+/* Turns the fusion of elementwise ops off or on, until a later TF_SetConfig. It is on by default,
+ * and is Runnel's own: there is no XLA. */
 TF_CAPI_EXPORT void TF_EnableXLACompilation(TF_SessionOptions* options, unsigned char enable);
 
 /* ---- Debugging ---- */

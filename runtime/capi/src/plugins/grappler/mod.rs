@@ -95,7 +95,8 @@ unsafe fn register(init: Init) -> Result<()> {
         return Ok(());
     }
     // SAFETY: the contract is the same. No lock is held, since `init` may register another.
-    let plugin = unsafe { Plugin::describe(init) }.map_err(|error| error.context("TF_InitGraph"))?;
+    let plugin =
+        unsafe { Plugin::describe(init) }.map_err(|error| error.context("TF_InitGraph"))?;
     let mut registered = lock(&REGISTERED);
     if !registered.contains(&address) {
         registered.push(address);
@@ -156,7 +157,8 @@ impl Optimizer for Plugin {
     /// Each call has a state of its own, so sessions may call one plugin at once.
     fn optimize(&self, graph: &GraphDef, item: &Arc<OptimizerItem>) -> Result<GraphDef> {
         let (bytes, item) = (encode(graph)?, TF_GrapplerItem(item.clone()));
-        let input = TF_Buffer { data: bytes.as_ptr().cast(), length: bytes.len(), ..TF_Buffer::EMPTY };
+        let input =
+            TF_Buffer { data: bytes.as_ptr().cast(), length: bytes.len(), ..TF_Buffer::EMPTY };
         let output = TF_NewBuffer();
         // SAFETY: the plugin's functions do what the header asks, and the arguments outlive them.
         unsafe {

@@ -10,7 +10,9 @@ use runnel::internal::exec::OptimizerItem;
 use runnel::internal::proto::TensorProperties;
 
 use super::item::TF_GrapplerItem;
-use crate::boundary::{array, c_count, delete, guard, new_handle, required, text_argument, write_one};
+use crate::boundary::{
+    array, c_count, delete, guard, new_handle, required, text_argument, write_one,
+};
 use crate::messages::fill_buffer;
 use crate::{TF_Buffer, TF_Status};
 
@@ -179,7 +181,9 @@ unsafe fn list(
             let properties = required(properties.as_ref(), "properties")?;
             let ports = properties.ports(text_argument(name, "name")?, side);
             let mut pairs = array(buffers, count, "buffers")?.iter().zip(ports);
-            pairs.try_for_each(|(&buffer, port)| fill_buffer(buffer, &properties.describe(port, side)?))
+            pairs.try_for_each(|(&buffer, port)| {
+                fill_buffer(buffer, &properties.describe(port, side)?)
+            })
         });
     }
 }

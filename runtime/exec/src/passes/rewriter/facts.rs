@@ -23,8 +23,9 @@ impl Rewriter<'_> {
         for (new, old) in facts.iter_mut().zip(&*self.entries[id.0].facts) {
             new.shape = new.shape.merge(&old.shape).unwrap_or_default();
         }
+        let is_foreign = self.machine.has_foreign_kernel(node);
         let entry = &mut self.entries[id.0];
-        (entry.facts, entry.flow) = (Arc::from(facts), flow);
+        (entry.facts, entry.flow, entry.is_foreign) = (Arc::from(facts), flow, is_foreign);
     }
 
     fn infer(&self, node: &NodeSpec) -> Vec<Facts> {

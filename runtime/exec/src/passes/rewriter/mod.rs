@@ -41,6 +41,8 @@ struct Entry {
     holders: usize,
     is_preserved: bool,
     is_fed: bool,
+    /// A plugin's kernel runs it, and may do anything.
+    is_foreign: bool,
     flow: Flow,
 }
 

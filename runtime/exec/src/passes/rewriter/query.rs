@@ -56,6 +56,7 @@ impl Rewriter<'_> {
         let node = self.node(id);
         matches!(node.op.definition(), Definition::Op(_))
             && !node.op.schema().stateful
+            && !self.entries[id.0].is_foreign
             && !self.entries[id.0].flow.follows_enter
             && !self.entries[id.0].flow.is_reference
             && !self.reads_reference(node)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use runnel_core::{
-    CPU, DType, Definition, Facts, KernelContext, KernelSetup, NodeId, NodeSpec, Result, Tensor,
+    CPU, DType, Facts, KernelContext, KernelSetup, NodeId, NodeSpec, Result, Tensor,
 };
 
 use super::keep_waiting;
@@ -115,8 +115,7 @@ fn rearranged(rewriter: &Rewriter, node: &NodeSpec, inputs: &[Tensor]) -> Option
 /// Runs the library's own CPU kernel. A plugin's is called only by the runs that its user asks for.
 fn run(rewriter: &Rewriter, node: &NodeSpec, mut inputs: Vec<Tensor>) -> Option<Vec<Tensor>> {
     let machine = rewriter.machine();
-    let is_built_in = matches!(node.op.definition(), Definition::Op(op) if op.has_kernel());
-    let kernel = machine.registry.kernel(&node.op, CPU).filter(|_| is_built_in)?;
+    let kernel = machine.registry.kernel(&node.op, CPU).filter(|kernel| !kernel.is_foreign)?;
     let device = &**machine.devices.iter().find(|device| device.device_type() == CPU)?;
     let environment = &machine.environment;
     let setup = KernelSetup { node_name: &node.name, op: &node.op, device, environment };
