@@ -6,6 +6,7 @@
 #
 # The checks do not free what they make. TensorFlow 2.22 passes every group but `beyond`.
 # CC and CXX name the compilers. RUN_UNDER is a command to put before each program, such as valgrind.
+# PLUGIN_INCLUDE names another include folder for the plugins: TensorFlow's shows that the ABI is one.
 set -euo pipefail
 
 if [[ ! -f ${1:-}/libtensorflow.so || $# -gt 2 ]]; then
@@ -86,8 +87,19 @@ own_programs() {
 shared_object() {
   local command=("${compiler[@]}" -std=gnu11 -Werror=implicit-function-declaration)
   if [[ $1 == *.cc ]]; then command=("${cpp_compiler[@]}" -std=gnu++17); fi
-  "${command[@]}" -g -shared -fPIC -pthread -Wl,-z,lazy -I"$root/runtime/include" \
+  "${command[@]}" -g -shared -fPIC -pthread -Wl,-z,lazy -I"${3:-$root/runtime/include}" \
     -I"$checks/support" -I"$checks/plugins" "$1" -o "$2" -ldl -lm
+}
+
+build_plugin() {
+  local source
+  for source in "$checks/plugins/$1".* "$root/examples/$1".*; do
+    case $source in
+      *.c | *.cc) shared_object "$source" "$1.so" "${PLUGIN_INCLUDE:-}" || return ;;
+      *.rs) "${RUSTC:-rustc}" --edition 2024 -D warnings --crate-type cdylib "$source" -o "$1.so" || return ;;
+    esac
+  done
+  [[ -f $1.so ]]
 }
 
 # Builds a file of checks and the plugins that it names, and lists the checks.
@@ -95,7 +107,7 @@ build_checks() {
   local plugin
   shared_object "$1" checks.so || return
   while read -r plugin; do
-    [[ -f $plugin.so ]] || shared_object "$checks/plugins/$plugin".c* "$plugin.so" || return
+    [[ -f $plugin.so ]] || build_plugin "$plugin" || return
   done < <(grep -o 'plugin_path("[a-z0-9_]*")' "$1" | cut -d'"' -f2)
   sed -n 's/^CHECK(\([a-z0-9_]*\)).*/\1/p' "$1" >names && [[ -s names ]]
 }
