@@ -47,8 +47,7 @@ fn devices(config: &ConfigProto) -> Result<Devices> {
 
 fn runtime_on(devices: Devices, config: &ConfigProto) -> Result<Runtime> {
     let registry = registry()?;
-    let Pipeline { passes, mut specializers } = Pipeline::new(&registry, &devices, config);
-    specializers.extend(runnel_exec::collective_passes(&registry, config));
+    let Pipeline { passes, specializers } = Pipeline::new(&registry, &devices, config);
     Ok(Runtime {
         devices,
         passes,

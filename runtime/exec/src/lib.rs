@@ -28,7 +28,7 @@ mod session;
 mod specialize;
 
 pub use checkpoint::CheckpointReader;
-pub use collective::{COLLECTIVE_OPS, collective_passes};
+pub use collective::COLLECTIVE_OPS;
 pub use control_flow::CONTROL_FLOW_OPS;
 pub use devices::Devices;
 pub use emitter::GraphEmitter;

@@ -26,11 +26,15 @@ use runnel_proto::ConfigProto;
 pub const COLLECTIVE_OPS: &[Op] = &[REDUCE, REDUCE_V2, START, START_V2, FINISH, PACK, UNPACK];
 
 /// The specializers that must follow all others.
-pub fn collective_passes(registry: &Arc<Registry>, config: &ConfigProto) -> Vec<Box<dyn Pass>> {
+pub(crate) fn collective_passes(
+    registry: &Arc<Registry>,
+    config: &ConfigProto,
+    may_merge: bool,
+) -> Vec<Box<dyn Pass>> {
     const ON: i32 = 1;
     let rewrites = &config.graph_options.rewrite_options;
     let mut passes: Vec<Box<dyn Pass>> = vec![];
-    if rewrites.scoped_allocator_optimization == ON && !rewrites.disable_meta_optimizer {
+    if rewrites.scoped_allocator_optimization == ON && may_merge {
         let mut ops = rewrites.scoped_allocator_opts.enable_op.clone();
         if ops.is_empty() {
             ops.push(REDUCE.name().into());

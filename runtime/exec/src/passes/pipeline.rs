@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::Arc;
 
 use runnel_core::{
-    Device, Environment, LocalFileSystem, NodeSpec, Pass, Registry, Result, Subgraph,
+    Device, Environment, LocalFileSystem, NodeId, NodeSpec, Pass, Registry, Result, Subgraph,
 };
 use runnel_proto::ConfigProto;
 
@@ -12,8 +12,9 @@ use super::simplify::SIMPLIFICATIONS;
 use super::switches::Switches;
 use super::{Inline, Optimizer, Rewriter, Switch, fuse, plugins};
 use crate::Devices;
+use crate::collective::collective_passes;
 use crate::function::callee;
-use crate::placement::is_requested;
+use crate::placement::{assign, is_requested};
 
 /// Choosing a branch makes a call, whose body may choose another. A recursive function could go on
 /// for ever, so the plan makes the calls that are left.
@@ -29,14 +30,11 @@ impl Pipeline {
     pub fn new(registry: &Arc<Registry>, devices: &Devices, config: &ConfigProto) -> Self {
         let environment =
             Environment { resources: Default::default(), files: Arc::new(LocalFileSystem) };
-        let rewrite = &config.graph_options.rewrite_options;
         let stages = Arc::new(Stages {
             machine: Machine { registry: registry.clone(), devices: devices.clone(), environment },
             inline: Inline::new(registry.clone()),
             switches: Switches::new(config),
-            is_placement_soft: config.allow_soft_placement,
-            min_plugin_nodes: rewrite.min_graph_nodes.try_into().unwrap_or(0),
-            are_plugin_errors_fatal: rewrite.fail_on_optimizer_errors,
+            config: config.clone(),
         });
         Self {
             passes: vec![Box::new(Stage(stages.clone(), Stages::prepare))],
@@ -82,16 +80,14 @@ struct Stages {
     machine: Machine,
     inline: Inline,
     switches: Switches,
-    is_placement_soft: bool,
-    min_plugin_nodes: usize,
-    are_plugin_errors_fatal: bool,
+    config: ConfigProto,
 }
 
 impl Stages {
     /// Once for each request. It leaves standard ops, which plugins know.
     fn prepare(&self, subgraph: Subgraph) -> Result<Subgraph> {
         let (switches, plugins) = self.settings();
-        let mut subgraph = self.simplified(subgraph, &switches, true)?.finish()?;
+        let mut subgraph = self.simplified(subgraph, &switches, false)?.finish()?;
         for plugin in plugins {
             subgraph = self.apply_plugin(&*plugin, subgraph)?;
         }
@@ -101,12 +97,14 @@ impl Stages {
     /// For each plan, when more is constant and more shapes are known.
     fn specialize(&self, subgraph: Subgraph) -> Result<Subgraph> {
         let (switches, _) = self.settings();
-        let mut rewriter = self.simplified(subgraph, &switches, false)?;
+        let mut rewriter = self.simplified(subgraph, &switches, true)?;
         let fusions = [(Switch::Remapping, fuse::REMAPPINGS), (Switch::Jit, fuse::JIT_FUSIONS)];
         for (_, fusions) in fusions.into_iter().filter(|&(switch, _)| switches.is_on(switch)) {
             fusions.iter().try_for_each(|fuse| fuse(&mut rewriter))?;
         }
-        rewriter.finish()
+        let may_merge = switches.is_on(Switch::ScopedAllocator);
+        let last = collective_passes(&self.machine.registry, &self.config, may_merge);
+        last.iter().try_fold(rewriter.finish()?, |subgraph, pass| pass.run(subgraph))
     }
 
     /// Asked each time, since a plugin may be loaded after the session is made.
@@ -123,7 +121,7 @@ impl Stages {
         &self,
         mut subgraph: Subgraph,
         switches: &Switches,
-        mut needs_placing: bool,
+        mut is_placed: bool,
     ) -> Result<Rewriter<'_>> {
         let inlines = switches.is_on(Switch::Inlining);
         let mut round = 1;
@@ -131,10 +129,11 @@ impl Stages {
             if inlines {
                 subgraph = self.inline.run(subgraph)?;
             }
-            let mut rewriter = Rewriter::new(&self.machine, subgraph);
-            if needs_placing {
-                self.place(&mut rewriter)?;
-            }
+            let mut rewriter = if is_placed {
+                Rewriter::new(&self.machine, subgraph)
+            } else {
+                self.placed(subgraph)?
+            };
             let calls = call_count(&rewriter);
             for (_, simplify) in SIMPLIFICATIONS.iter().filter(|it| switches.is_on(it.0)) {
                 simplify(&mut rewriter)?;
@@ -142,21 +141,23 @@ impl Stages {
             if !inlines || round == MAX_ROUNDS || call_count(&rewriter) <= calls {
                 return Ok(rewriter);
             }
-            (subgraph, round, needs_placing) = (rewriter.finish()?, round + 1, true);
+            (subgraph, round, is_placed) = (rewriter.finish()?, round + 1, false);
         }
     }
 
-    /// Writes into each node the full name of the device on which it will run.
-    fn place(&self, rewriter: &mut Rewriter) -> Result<()> {
-        rewriter.walk(|rewriter, id| {
-            let node = rewriter.node(id);
-            let is_allowed =
-                |it: &&dyn Device| self.is_placement_soft || is_requested(&node.device, *it);
-            if let Some(device) = self.machine.device_for(node).filter(is_allowed) {
-                rewriter.set_device(id, &device.name());
+    /// Opens a subgraph in which each node names, in full, the device on which it will run.
+    fn placed(&self, subgraph: Subgraph) -> Result<Rewriter<'_>> {
+        let Machine { registry, devices, .. } = &self.machine;
+        let placements =
+            assign(registry, devices, self.config.allow_soft_placement, &subgraph.graph)?;
+        let names = Vec::from_iter(devices.iter().map(|device| device.name()));
+        let mut rewriter = Rewriter::new(&self.machine, subgraph);
+        for (id, placement) in placements.into_iter().enumerate() {
+            if let Some(placement) = placement {
+                rewriter.set_device(NodeId(id), &names[placement.device]);
             }
-            Ok(())
-        })
+        }
+        Ok(rewriter)
     }
 
     /// As in TensorFlow, a plugin that fails only costs its optimizations, unless the config says.
@@ -165,12 +166,14 @@ impl Stages {
         let is_there = |node: &NodeSpec| {
             self.machine.device_for(node).is_some_and(|device| device.device_type() == kind)
         };
-        if nodes.len() < self.min_plugin_nodes || !nodes.iter().any(|node| is_there(node)) {
+        let options = &self.config.graph_options.rewrite_options;
+        let is_small = usize::try_from(options.min_graph_nodes).is_ok_and(|min| nodes.len() < min);
+        if is_small || !nodes.iter().any(|node| is_there(node)) {
             return Ok(subgraph);
         }
         plugins::apply(plugin, &self.machine.registry, &subgraph).or_else(|error| {
             let error = error.context(format_args!("the optimizer plugin for {kind} failed"));
-            if self.are_plugin_errors_fatal {
+            if options.fail_on_optimizer_errors {
                 return Err(error);
             }
             // Unlike `eprintln!`, this does not panic if the stream is closed.

@@ -103,8 +103,7 @@ fn folding_leaves_what_is_random_or_large() {
 fn declared_shapes_are_not_trusted() {
     let number =
         |text: &str| optimize(RewriterConfig::default(), text).unwrap().0[0].to_int().unwrap();
-    let assigned =
-        "a = ReadVariableOp(v, ^init) dtype=float";
+    let assigned = "a = ReadVariableOp(v, ^init) dtype=float";
     assert_eq!(number(&format!("{assigned}; y = Rank(a) T=float")), 0);
     assert_eq!(number("a = ReadVariableOp(v) dtype=float; y = Size(a) T=float"), 1);
     assert_eq!(number("a = PlaceholderWithDefault(x) dtype=float shape=?; y = Size(a) T=float"), 6);
