@@ -25,6 +25,10 @@ TF_CAPI_EXPORT void RNL_RegisterGraphOptimizer(
     void (*init)(struct TP_OptimizerRegistrationParams* params, TF_Status* status),
     TF_Status* status);
 
+/* Gives an option, as a buffer, to the filesystem plugin that serves `scheme`. */
+TF_CAPI_EXPORT void RNL_SetFilesystemOption(const char* scheme, const char* name, const char* value,
+                                            TF_Status* status);
+
 /* The signatures of a SavedModel, sorted by name. It never changes, so threads may share it.
  * Every pointer that is reached through it lasts until it is deleted. */
 typedef struct RNL_SignatureList RNL_SignatureList;

@@ -3,6 +3,7 @@
 mod checkpoints;
 mod control_flow;
 mod devices;
+mod files;
 mod functions;
 mod import;
 mod lists;

@@ -10,7 +10,7 @@ use crate::boundary::c_str;
 
 /// A library that is never unloaded. Two paths to one file give equal values.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct SharedLibrary(*mut c_void);
+pub(crate) struct SharedLibrary(pub(crate) *mut c_void);
 
 // SAFETY: the loader's handles belong to the whole process.
 unsafe impl Send for SharedLibrary {}

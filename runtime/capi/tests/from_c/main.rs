@@ -12,6 +12,16 @@ use std::{env, fs};
 use libtest_mimic::{Arguments, Failed, Trial};
 use object::{Object, ObjectSymbol};
 
+/// The headers declare these for plugins to define.
+const PLUGIN_ENTRY_POINTS: [&str; 6] = [
+    "GetPjrtApi",
+    "SE_InitPlugin",
+    "TFNPD_InitPlugin",
+    "TF_InitGraph",
+    "TF_InitKernel",
+    "TF_InitPlugin",
+];
+
 #[derive(Clone, Copy)]
 struct Language {
     standard: &'static str,
@@ -98,7 +108,8 @@ fn same_functions(includes: &str) -> Result<(), Failed> {
     declared.retain(|name| !ENTRY_POINTS.contains(&name.as_str()));
     assert!(declared.contains("TF_SessionRun"), "the headers were misread: {declared:?}");
     let undeclared: Vec<_> = exported.difference(&declared).collect();
-    let missing: Vec<_> = declared.difference(&exported).collect();
+    let mut missing: Vec<_> = declared.difference(&exported).collect();
+    missing.retain(|name| !PLUGIN_ENTRY_POINTS.contains(&name.as_str()));
     if undeclared.is_empty() && missing.is_empty() {
         return Ok(());
     }

@@ -660,6 +660,10 @@ TF_CAPI_EXPORT void TF_DeleteLibraryHandle(TF_Library* library);
 /* The OpList of what the library registered. It is empty, since no function here registers ops. */
 TF_CAPI_EXPORT TF_Buffer TF_GetOpList(TF_Library* library);
 
+/* Loads a library with a TF_InitPlugin, and serves its schemes from then on. Gives
+ * TF_ALREADY_EXISTS for a scheme that is taken, and TF_FAILED_PRECONDITION for faulty tables. */
+TF_CAPI_EXPORT void TF_RegisterFilesystemPlugin(const char* path, TF_Status* status);
+
 /* What PrintV2 operations print goes to every listener, and no longer to a stream. */
 TF_CAPI_EXPORT void TF_RegisterLogListener(void (*listener)(const char*));
 
