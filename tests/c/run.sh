@@ -70,6 +70,10 @@ example_predicts() {
   [[ $printed == "$expected" ]]
 }
 
+example_multiplies() {
+  compile "$root/examples/eager.c" eager && run ./eager >printed && diff printed - <<<"14 32 32 77"
+}
+
 own_programs() {
   for source in "$root"/tests/c/*.c; do
     program=$(basename -- "$source" .c)
@@ -81,6 +85,7 @@ own_programs() {
     done <names
   done
   check "examples/predict.c" example_predicts
+  check "examples/eager.c" example_multiplies
 }
 
 # Bound lazily, so that an absent function costs only the checks that reach it.

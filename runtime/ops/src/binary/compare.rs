@@ -1,10 +1,10 @@
 //! Comparisons.
 
-use runnel_core::{DType, Element, KernelContext, Op, Result, Tensor};
+use runnel_core::{DType, Element, KernelContext, Op, Result, Tensor, ensure};
 
 use super::{REALS, binary};
 use crate::cast::unquantized;
-use crate::support::{CpuContext, Real, broadcast_shape, map_string_pairs, via_f32};
+use crate::support::{CpuContext, Float, Real, broadcast_shape, map_string_pairs, via_f32};
 
 pub(super) const EQUAL: Op = binary("Equal", &["T: type", "incompatible_shape_error: bool = true"])
     .outputs(&["z: bool"])
@@ -31,6 +31,20 @@ fn test_equality(cx: &mut KernelContext, if_equal: bool) -> Result<()> {
         DType::String => map_string_pairs(cx, |x, y| (x == y) == if_equal),
         dtype => dispatch!(dtype, T in numbers + [bool] => test::<T>(cx, if_equal)),
     })
+}
+
+pub(super) const APPROXIMATE_EQUAL: Op =
+    binary("ApproximateEqual", &["T: numbertype", "tolerance: float = 0.00001"])
+        .outputs(&["z: bool"])
+        .shape(|cx| cx.set_output(0, cx.input(0).merge(cx.input(1))?))
+        .cpu(kernels!(approximately_equal for floats))
+        .no_gradient();
+
+fn approximately_equal<T: Float>(cx: &mut KernelContext) -> Result<()> {
+    let (x, y) = (cx.input(0).shape(), cx.input(1).shape());
+    ensure!(x == y, "x and y must have one shape, but have {x} and {y}");
+    let tolerance = T::from_f64(cx.attr::<f32>("tolerance")?.into());
+    cx.map_binary_to(move |x: T, y| (x - y).abs() <= tolerance)
 }
 
 pub(super) const LESS: Op =

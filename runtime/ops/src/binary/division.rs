@@ -39,6 +39,14 @@ fn divide_gradient(emit: &mut dyn Emit, call: &Backward) -> Result<Gradients> {
     unbroadcast_both(emit, call, [dx, dy])
 }
 
+pub(super) const TRUNCATE_DIV: Op = binary("TruncateDiv", NUMBERS)
+    .cpu(kernels!(truncate_divide for floats, divide_integers for integers))
+    .no_gradient();
+
+fn truncate_divide<T: Float>(cx: &mut KernelContext) -> Result<()> {
+    cx.map_binary(|x: T, y| (x / y).trunc())
+}
+
 pub(super) const FLOOR_DIV: Op = binary("FloorDiv", NUMBERS)
     .cpu(kernels!(floor_divide for floats, floor_divide_integers for integers))
     .no_gradient();
