@@ -26,8 +26,12 @@ impl TF_Buffer {
             unsafe { libc::free(data) }
         }
         let length = bytes.len();
+        if length == 0 {
+            // Clients make slices of it, which may not be null.
+            return Ok(Self { data: c"".as_ptr().cast(), ..Self::EMPTY });
+        }
         // SAFETY: `malloc` takes any size.
-        let data = unsafe { libc::malloc(length.max(1)) };
+        let data = unsafe { libc::malloc(length) };
         if data.is_null() {
             return Err(error!(ResourceExhausted, "out of memory for a buffer of {length} bytes"));
         }
@@ -47,7 +51,11 @@ impl TF_Buffer {
 
     /// A buffer that is to receive a result must hold nothing that would be lost.
     pub(crate) fn expect_empty(&self, name: &str) -> Result<()> {
-        ensure!(self.data.is_null(), "`{name}` must be empty: pass a new TF_NewBuffer()");
+        let holds_nothing = self.length == 0 && self.data_deallocator.is_none();
+        ensure!(
+            self.data.is_null() || holds_nothing,
+            "`{name}` must be empty: pass a new TF_NewBuffer()"
+        );
         Ok(())
     }
 }

@@ -272,7 +272,7 @@ pub unsafe extern "C" fn TF_SessionRun(
         };
         let (values, metadata) =
             internal::run_with(&session.inner, feeds, &fetches, &targets, &options)?;
-        if let Some(buffer) = run_metadata.filter(|_| metadata.step_stats.is_set()) {
+        if let Some(buffer) = run_metadata {
             *buffer = TF_Buffer::copy_of(&internal::encode_metadata(&metadata)?)?;
         }
         hand_over(values, results)

@@ -69,6 +69,8 @@ codes! {
     Unauthenticated = 16, "UNAUTHENTICATED";
 }
 
+const NO_KERNEL: &str = "there is no CPU kernel for ";
+
 /// A status code and a message that says what failed.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Error(Box<(Code, String)>);
@@ -78,6 +80,20 @@ impl Error {
     #[cold]
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         Self(Box::new((code, message.into())))
+    }
+
+    /// The error of a kernel that lacks `what`, such as a type that its op allows.
+    #[doc(hidden)]
+    pub fn no_kernel(what: impl fmt::Display) -> Self {
+        Self::new(Code::InvalidArgument, format!("{NO_KERNEL}{what}"))
+    }
+
+    /// TensorFlow's eager ops give `NOT_FOUND` for [`Self::no_kernel`], unlike its sessions.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn as_eager(self) -> Self {
+        let is_no_kernel = self.message().starts_with(NO_KERNEL);
+        if is_no_kernel { Self::new(Code::NotFound, self.message()) } else { self }
     }
 
     /// The status code.

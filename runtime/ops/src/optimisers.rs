@@ -188,20 +188,37 @@ fn adagrad<T: Rooted>(step: &Step) -> Result<()> {
 }
 
 const APPLY_ADADELTA: Op = optimiser!("ApplyAdadelta", adadelta, variables: 3, gradient: 6)
-    .inputs(&["var: Ref(T)", "accum: Ref(T)", "accum_update: Ref(T)", "lr: T", "rho: T", "epsilon: T", "grad: T"])
+    .inputs(&[
+        "var: Ref(T)",
+        "accum: Ref(T)",
+        "accum_update: Ref(T)",
+        "lr: T",
+        "rho: T",
+        "epsilon: T",
+        "grad: T",
+    ])
     .outputs(&["out: Ref(T)"])
     .attrs(&["T: numbertype", "use_locking: bool = false"]);
 
 const RESOURCE_APPLY_ADADELTA: Op = APPLY_ADADELTA
     .renamed("ResourceApplyAdadelta")
-    .inputs(&["var: resource", "accum: resource", "accum_update: resource", "lr: T", "rho: T", "epsilon: T", "grad: T"])
+    .inputs(&[
+        "var: resource",
+        "accum: resource",
+        "accum_update: resource",
+        "lr: T",
+        "rho: T",
+        "epsilon: T",
+        "grad: T",
+    ])
     .outputs(&[])
     .stateful();
 
 fn adadelta<T: Rooted>(step: &Step) -> Result<()> {
     let [rate, rho, epsilon] = step.scalars::<T, 3>()?;
     let decayed = |old: T, new: T| old * rho + new * new * (T::ONE - rho);
-    let delta = |grad: T, square: T, past: T| grad * (past + epsilon).root() / (square + epsilon).root();
+    let delta =
+        |grad: T, square: T, past: T| grad * (past + epsilon).root() / (square + epsilon).root();
     let square = step.change(1, [], |old, grad, []| decayed(old, grad))?;
     let past = widen(step.cx.input(2).to_resource::<Variable>()?.read(step.dtype)?)?;
     check_shape(&past, &step.gradient)?;

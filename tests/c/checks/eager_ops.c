@@ -191,3 +191,20 @@ CHECK(a_function_changes_the_callers_variable) {
   TENSOR(value(call(ctx, "Bump", a, NULL)), "", "3");
   TENSOR(value(read_variable(ctx, "", b)), "", "11");
 }
+
+CHECK(an_attribute_keeps_its_first_value) {
+  TFE_Op* op = eager_op(context(), "Cast", handle(f32("", "1.5")), NULL);
+  TFE_OpSetAttrType(op, "SrcT", TF_DOUBLE);
+  TFE_OpSetAttrType(op, "DstT", TF_INT32);
+  TFE_OpSetAttrType(op, "DstT", TF_DOUBLE);
+  TENSOR(value(execute(op)), "", "1");
+}
+
+CHECK(a_type_without_a_kernel_is_not_found) {
+  TFE_Context* ctx = context();
+  TFE_TensorHandle* one = handle(i32("", "1"));
+  EXPECT(!call(ctx, "RealDiv", one, one));
+  ERROR(TF_NOT_FOUND, "RealDiv");
+  EXPECT(!call(ctx, "Sqrt", one, NULL));
+  ERROR(TF_INVALID_ARGUMENT, "int32");
+}

@@ -61,7 +61,7 @@ unsafe fn set(
                 Ok((name, value?))
             });
             let op = required(op.as_mut(), "op")?;
-            let result = named.map(|(name, value)| op.op.attrs.set(name, value));
+            let result = named.map(|(name, value)| op.op.set_attr(name, value));
             if status.is_null() && op.mistake.is_none() {
                 op.mistake = result.clone().err();
             }
@@ -178,9 +178,7 @@ pub unsafe extern "C" fn TFE_OpAddAttrs(op: *mut TFE_Op, attrs: Option<&TFE_OpAt
     // SAFETY: the caller vouches for a non-null pointer.
     unsafe {
         change_op(op, ptr::null_mut(), |op| {
-            let present = op.op.inferred_attrs();
-            let new = added.iter().filter(|(name, _)| present.value(name).is_none());
-            new.for_each(|(name, value)| op.op.attrs.set(name, value.clone()));
+            added.iter().for_each(|(name, value)| op.op.set_attr(name, value.clone()));
             Ok(())
         });
     }

@@ -308,7 +308,7 @@ impl Tensor {
     }
 
     fn unshare(&mut self) -> Result<Option<&mut Buffer>> {
-        if self.buffer.0.as_ref().is_some_and(|buffer| Arc::strong_count(buffer) > 1) {
+        if !self.is_unique() {
             *self = self.deep_copy()?;
         }
         Ok(self.buffer.0.as_mut().and_then(Arc::get_mut))

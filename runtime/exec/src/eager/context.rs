@@ -92,8 +92,11 @@ impl Context {
         let Runtime { registry, devices, files, .. } =
             (wiring.runtime)((wiring.devices)(&config)?, &config)?;
         let executor = if is_async { Executor::asynchronous(0)? } else { Executor::SYNCHRONOUS };
-        let switches =
-            Switches { soft_placement: config.allow_soft_placement, ..Switches::default() };
+        let switches = Switches {
+            soft_placement: config.allow_soft_placement,
+            log_placement: config.log_device_placement,
+            ..Switches::default()
+        };
         let threads = Threads::new(Settings { policy, executor });
         let (library, additions, signatures, cache, collector) = Default::default();
         let state =

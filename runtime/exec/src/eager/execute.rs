@@ -187,7 +187,7 @@ impl Prepared {
         let setup =
             KernelSetup { node_name: op.name(), op, device, environment: &self.environment };
         let result = kernel.run(&mut KernelContext::new(setup, &mut inputs, &mut outputs));
-        result.map_err(|error| error.context(op.name()))?;
+        result.map_err(|error| error.as_eager().context(op.name()))?;
         if let Some(start) = start {
             self.collector.add_op(op.name(), self.place, start);
         }

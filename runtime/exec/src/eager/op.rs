@@ -93,6 +93,19 @@ impl Op {
         request.map_or(c"", DeviceRequest::name)
     }
 
+    /// As in TensorFlow, the first value stays, whether it was set or follows from an input.
+    pub fn set_attr(&mut self, name: &str, value: AttrValue) {
+        let is_named = |arg: &Arg| {
+            arg.count_attr.as_deref() == Some(name)
+                || matches!(&arg.dtype, ArgType::Attr(it) | ArgType::ListAttr(it) if it == name)
+        };
+        let may_follow = !self.inputs.is_empty() && self.schema().inputs.iter().any(is_named);
+        let follows = may_follow && self.inferred_attrs().value(name).is_some();
+        if !follows && self.attrs.value(name).is_none() {
+            self.attrs.set(name, value);
+        }
+    }
+
     /// The attributes that were set, and those that follow from the inputs so far.
     pub fn inferred_attrs(&self) -> Attrs {
         let mut attrs = self.attrs.clone();

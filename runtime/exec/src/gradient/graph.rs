@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use runnel_core::{
     Emit, Gradient, Gradients, Graph, Node, NodeId, NodeSpec, Port, Registry, Result, Tensor,
-    Value, ensure,
+    Value, ensure, error,
 };
 
 use super::reverse::{Medium, Step, all_dense, backpropagate};
@@ -35,6 +35,10 @@ pub fn add_gradients(
         let (expected, actual) = (dtype_of(graph, y)?, dtype_of(graph, seed.unwrap_or(y))?);
         let name = graph.port_name(y);
         ensure!(expected == actual, "the gradient of '{name}' must be {expected}, not {actual}");
+        // TensorFlow refuses these, and its bindings test for that.
+        if let op @ ("ArgMax" | "ArgMin") = graph[y.node].op.name() {
+            return Err(error!(NotFound, "'{name}' holds indices, and {op} has no gradient"));
+        }
     }
     let leads_to_y = ancestors(graph, ys.iter().map(|(y, _)| y.node));
     for &x in xs {

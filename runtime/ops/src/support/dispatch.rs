@@ -1,10 +1,10 @@
 //! From a dtype known at run time to code compiled for it.
 
-use runnel_core::{DType, Error, invalid};
+use runnel_core::{DType, Error};
 
 /// The error for a dtype that an op's schema allows but its kernel does not.
 pub fn unsupported(dtype: DType) -> Error {
-    invalid!("there is no CPU kernel for type {dtype}")
+    Error::no_kernel(format_args!("type {dtype}"))
 }
 
 /// Evaluates a `Result` with `T` naming the Rust type of `dtype`, for the types listed.

@@ -158,7 +158,8 @@ TF_CAPI_EXPORT TF_AttrType TFE_OpNameGetAttrType(
     TFE_Context* ctx, const char* name, const char* attr_name, unsigned char* is_list,
     TF_Status* status);
 
-/* Where a setter has no status, TFE_Execute reports a bad value. */
+/* An attribute keeps its first value. Where a setter has no status, TFE_Execute reports a bad
+ * value. */
 TF_CAPI_EXPORT void TFE_OpSetAttrString(
     TFE_Op* op, const char* attr_name, const void* value, size_t length);
 TF_CAPI_EXPORT void TFE_OpSetAttrInt(TFE_Op* op, const char* attr_name, int64_t value);
