@@ -62,9 +62,7 @@ impl Machine {
 
     pub(crate) fn has_foreign_kernel(&self, node: &NodeSpec) -> bool {
         let kernel = |device: &dyn Device| self.registry.kernel(&node.op, device.device_type());
-        // Until something is registered, there is no need to look.
-        self.registry.generation() > 0
-            && self.device_for(node).and_then(kernel).is_some_and(|kernel| kernel.is_foreign)
+        self.device_for(node).and_then(kernel).is_some_and(|kernel| kernel.is_foreign)
     }
 }
 

@@ -18,19 +18,21 @@ impl Rewriter<'_> {
             return;
         }
         let node = self.node(id);
-        let (mut facts, flow) = (self.infer(node), self.flow(node));
+        let is_foreign = self.machine.has_foreign_kernel(node);
+        let (mut facts, flow) = (self.infer(node, is_foreign), self.flow(node));
         // An edit keeps a node's values, so what was known of them still holds.
         for (new, old) in facts.iter_mut().zip(&*self.entries[id.0].facts) {
             new.shape = new.shape.merge(&old.shape).unwrap_or_default();
         }
-        let is_foreign = self.machine.has_foreign_kernel(node);
         let entry = &mut self.entries[id.0];
         (entry.facts, entry.flow, entry.is_foreign) = (Arc::from(facts), flow, is_foreign);
     }
 
-    fn infer(&self, node: &NodeSpec) -> Vec<Facts> {
+    fn infer(&self, node: &NodeSpec, is_foreign: bool) -> Vec<Facts> {
         let unknown = || vec![Facts::default(); node.op.output_types().len()];
-        let is_declared = node.op.output_types().iter().any(|output| output.is_ref)
+        // A plugin's shape function is no promise about what its kernel returns.
+        let is_declared = (is_foreign && self.machine.registry.is_custom(node.op.name()))
+            || node.op.output_types().iter().any(|output| output.is_ref)
             || matches!(Control::of(&node.op), Some(Control::If | Control::Case | Control::While));
         if is_declared || node.op.name() == "Placeholder" {
             return unknown();
