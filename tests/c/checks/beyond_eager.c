@@ -142,8 +142,8 @@ CHECK(an_op_as_a_function_goes_through_the_optimizer) {
     TFE_ContextSetRunEagerOpAsFunction(ctx, on, s);
     TENSOR(value(call(ctx, "Square", handle(f32("", "3")), NULL)), "", "9");
     EQ(contains(optimized_ops(ctx), "Square"), on);
-    TENSOR(value(call(ctx, "Identity", handle(f32("", "3")), NULL)), "", "3");
-    EXPECT(!contains(optimized_ops(ctx), "Identity"));
+    TENSOR(value(call(ctx, "StopGradient", handle(f32("", "3")), NULL)), "", "3");
+    EXPECT(!contains(optimized_ops(ctx), "StopGradient"));
   }
 }
 

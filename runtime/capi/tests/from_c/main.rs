@@ -99,13 +99,9 @@ fn main() -> ExitCode {
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
-/// The headers declare these for plugins to define.
-const ENTRY_POINTS: [&str; 4] = ["SE_InitPlugin", "TF_InitGraph", "TF_InitKernel", "TF_InitPlugin"];
-
 fn same_functions(includes: &str) -> Result<(), Failed> {
     let preprocessed = C11.compile(includes, &["-E", "-DTF_CAPI_EXPORT="])?;
-    let (mut declared, exported) = (declarations::functions(&preprocessed), exports()?);
-    declared.retain(|name| !ENTRY_POINTS.contains(&name.as_str()));
+    let (declared, exported) = (declarations::functions(&preprocessed), exports()?);
     assert!(declared.contains("TF_SessionRun"), "the headers were misread: {declared:?}");
     let undeclared: Vec<_> = exported.difference(&declared).collect();
     let mut missing: Vec<_> = declared.difference(&exported).collect();
