@@ -74,6 +74,15 @@ example_multiplies() {
   compile "$root/examples/eager.c" eager && run ./eager >printed && diff printed - <<<"14 32 32 77"
 }
 
+# The recorded losses are those of tf.GradientTape, from the same start and on the same batches.
+example_trains() {
+  compile "$root/examples/train_classifier.c" train && run ./train >losses || return
+  paste losses "$root/tests/c/train_classifier.txt" | awk '
+    NF != 8 || $4 !~ /^[0-9.]+$/ || ($4 - $8) ^ 2 > 1e-8 { print "differs: " $0; differs = 1 }
+    NR == 1 { first = $4 }
+    END { exit differs || !($4 < first / 2) }'
+}
+
 own_programs() {
   for source in "$root"/tests/c/*.c; do
     program=$(basename -- "$source" .c)
@@ -86,6 +95,7 @@ own_programs() {
   done
   check "examples/predict.c" example_predicts
   check "examples/eager.c" example_multiplies
+  check "examples/train_classifier.c" example_trains
 }
 
 # Bound lazily, so that an absent function costs only the checks that reach it.

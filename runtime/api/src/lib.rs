@@ -11,10 +11,12 @@
 //! ```
 //!
 //! [`SavedModel::signatures`] lists what a model takes and gives. A frozen graph has no
-//! signatures: read it with [`Graph::open`], and run it by tensor names in a [`Session`].
+//! signatures: read it with [`Graph::open`], and run it by tensor names in a [`Session`]. To
+//! train, see [`eager`].
 
 #![warn(missing_docs)]
 
+pub mod eager;
 mod graph;
 #[doc(hidden)]
 pub mod internal;

@@ -1,5 +1,5 @@
 //! Compares gradients with central differences, in float64 if the op has that. Each check covers
-//! the first and the second derivative.
+//! the first and the second derivative, in a graph and on tapes.
 
 use runnel::internal::core::{
     AttrValue, Complex64, DType, Emit, PartialShape, Port, Result, Tensor, Value,
@@ -8,6 +8,8 @@ use runnel::internal::exec::gradient::add_gradients;
 use runnel::internal::proto::FunctionDef;
 use runnel::internal::{self, GraphEmitter};
 use runnel::{Graph, Session, SessionOptions};
+
+use crate::on_tapes::derivatives;
 
 /// The step and the tolerance for an input of this type.
 fn accuracy(dtype: DType) -> (f64, f64) {
@@ -71,26 +73,53 @@ pub struct Subject<'a> {
 impl Subject<'_> {
     #[track_caller]
     pub fn check(&self, name: &str, order: usize) {
-        match self.mismatches(order) {
-            Ok(found) => assert!(found.is_empty(), "gradient of {name}:\n{}", found.join("\n")),
-            Err(error) => panic!("gradient of {name}: {error}"),
-        }
+        expect_none(name, self.mismatches(order, true));
     }
 
-    fn mismatches(&self, order: usize) -> Result<Vec<String>> {
-        let (mut function, mut found) = (Function::new(self)?, Vec::new());
-        for order in 1..=order {
+    /// For ops that cannot run eagerly.
+    #[track_caller]
+    pub fn check_graph(&self, name: &str) {
+        expect_none(name, self.mismatches(2, false));
+    }
+
+    /// Those of its outputs that can vary.
+    pub fn outputs(&self, emit: &mut dyn Emit, inputs: &[Value]) -> Result<Vec<Value>> {
+        let mut outputs = (self.compute)(emit, inputs)?;
+        outputs.retain(|&it| emit.dtype(it).is_float() || emit.dtype(it).is_complex());
+        Ok(outputs)
+    }
+
+    fn mismatches(&self, order: usize, on_tapes: bool) -> Result<Vec<String>> {
+        let (mut function, mut in_graph, mut slopes) = (Function::new(self)?, vec![], vec![]);
+        for _ in 0..order {
             let (varied, outputs) = (function.feeds.len(), function.outputs.clone());
-            let gradients = function.differentiate()?;
-            for (index, gradient) in gradients.into_iter().enumerate() {
-                let slopes = function.central_differences(&outputs, varied, index)?;
-                let problems = compare(&gradient, &function.feeds[index].1, &slopes)?;
-                found.extend(
-                    problems.iter().map(|it| format!("order {order}, input {index}: {it}")),
-                );
+            in_graph.push(function.differentiate()?);
+            let along = |index| function.central_differences(&outputs, varied, index);
+            slopes.push((0..varied).map(along).collect::<Result<Vec<_>>>()?);
+        }
+        let feeds = Vec::from_iter(function.feeds.into_iter().map(|(_, tensor)| tensor));
+        let varied = Vec::from_iter(slopes.iter().map(Vec::len));
+        let on_tapes = if on_tapes { derivatives(self, &feeds, &varied)? } else { vec![] };
+
+        let mut found = Vec::new();
+        for (way, orders) in [("graph", in_graph), ("tape", on_tapes)] {
+            for ((order, gradients), slopes) in (1..).zip(orders).zip(&slopes) {
+                for (index, gradient) in gradients.iter().enumerate() {
+                    let problems = compare(gradient, &feeds[index], &slopes[index])?;
+                    let place = format!("{way}, order {order}, input {index}");
+                    found.extend(problems.iter().map(|problem| format!("{place}: {problem}")));
+                }
             }
         }
         Ok(found)
+    }
+}
+
+#[track_caller]
+fn expect_none(name: &str, mismatches: Result<Vec<String>>) {
+    match mismatches {
+        Ok(found) => assert!(found.is_empty(), "gradient of {name}:\n{}", found.join("\n")),
+        Err(error) => panic!("gradient of {name}: {error}"),
     }
 }
 
@@ -137,9 +166,7 @@ impl Function {
         }
         function.outputs = function.add(|emit| {
             let inputs = emit.values_of(inputs)?;
-            let mut outputs = (subject.compute)(emit, &inputs)?;
-            outputs.retain(|&it| emit.dtype(it).is_float() || emit.dtype(it).is_complex());
-            Ok(outputs)
+            subject.outputs(emit, &inputs)
         })?;
         Ok(function)
     }
@@ -262,6 +289,6 @@ fn a_gradient_that_differs_from_the_slope_is_caught() {
     for (dtype, count) in [(DType::F64, 3), (DType::F32, 3), (DType::Complex128, 6)] {
         let compute: Compute = &|emit, x| Ok(vec![emit.op("StopGradient", x)?]);
         let subject = Subject { library: &[], inputs: &[Input::Typed(dtype, vec![3])], compute };
-        assert_eq!(subject.mismatches(1).unwrap().len(), count);
+        assert_eq!(subject.mismatches(1, true).unwrap().len(), 2 * count);
     }
 }

@@ -129,6 +129,6 @@ fn switch_and_merge() {
             let results = [emit.op("Sin", &sides[..1])?, emit.op("Mul", &[sides[1], sides[1]])?];
             Ok(vec![emit.op("Merge", &results)?])
         };
-        Subject { library: &[], inputs: &inputs, compute }.check("Switch and Merge", 2);
+        Subject { library: &[], inputs: &inputs, compute }.check_graph("Switch and Merge");
     }
 }

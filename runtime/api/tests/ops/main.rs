@@ -9,6 +9,7 @@ mod list_gradients;
 mod maths_edges;
 mod maths_gradients;
 mod movement_gradients;
+mod on_tapes;
 mod schemas;
 mod shapes;
 mod sparse_gradients;

@@ -8,6 +8,7 @@ mod functions;
 mod import;
 mod lists;
 mod model_files;
+mod model_gradients;
 mod movement;
 mod optimizer;
 mod run_options;
@@ -15,6 +16,7 @@ mod saved_models;
 mod sessions;
 mod signatures;
 mod specializing;
+mod tapes;
 mod text;
 
 use runnel::{Code, Graph, Result, Session, SessionOptions, Tensor};

@@ -3,12 +3,14 @@
 mod constants;
 mod draft;
 mod function_def;
+mod trace;
 mod while_loop;
 
 pub use constants::constant_sources;
 pub use draft::{Draft, Input};
 pub use function_def::FunctionParts;
 use runnel_core::{DType, Graph, Port, Result, ensure, error};
+pub use trace::{Trace, with_absent};
 pub use while_loop::{LoopPart, add_while_loop};
 
 use crate::import_options::{is_valid_name, scopes};

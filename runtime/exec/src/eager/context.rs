@@ -12,6 +12,7 @@ use super::metadata::Collector;
 use super::op::Signature;
 use super::threads::{Settings, Threads};
 use super::{Executor, HashMap, Op};
+use crate::gradient::Tapes;
 use crate::{Devices, Runtime, Session, bind};
 
 /// Values of `OptimizerOptions.global_jit_level`.
@@ -70,6 +71,7 @@ pub(super) struct Shared {
     registry: Arc<Registry>,
     pub(super) environment: Arc<Environment>,
     pub(super) collector: Arc<Collector>,
+    tapes: Tapes,
     state: RwLock<State>,
 }
 
@@ -98,15 +100,27 @@ impl Context {
             ..Switches::default()
         };
         let threads = Threads::new(Settings { policy, executor });
-        let (library, additions, signatures, cache, collector) = Default::default();
+        let (library, additions, signatures, cache, collector, tapes) = Default::default();
         let state =
             State { threads, config, devices, switches, library, additions, signatures, cache };
         let environment = Arc::new(Environment { resources: Resources::default(), files });
-        Ok(Self(Arc::new(Shared { wiring, registry, environment, collector, state: state.into() })))
+        Ok(Self(Arc::new(Shared {
+            wiring,
+            registry,
+            environment,
+            collector,
+            tapes,
+            state: state.into(),
+        })))
     }
 
     pub fn registry(&self) -> &Arc<Registry> {
         &self.0.registry
+    }
+
+    #[inline]
+    pub(crate) fn tapes(&self) -> &Tapes {
+        &self.0.tapes
     }
 
     /// With those of the plugins that have been loaded since the context was made.
@@ -200,6 +214,7 @@ impl Context {
         self.drain();
         let cache = std::mem::take(&mut self.write().cache);
         drop(cache);
+        self.tapes().forget();
     }
 
     /// Stacks and tensor arrays that are made from now on end with the outermost step.

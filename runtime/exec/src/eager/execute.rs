@@ -31,6 +31,9 @@ impl Context {
         let (name, count) = (prepared.op.name(), prepared.outputs.len());
         ensure!(count <= room, "{name} has {count} outputs, but there is room for {room}");
         op.placed = Some(prepared.place);
+        if self.tapes().are_recording() {
+            return self.run_recorded(&prepared, op);
+        }
         self.run(&prepared, op.take_inputs(), op.cancellation.as_ref())
     }
 
@@ -75,6 +78,10 @@ impl Context {
 
     /// A handle to the same values in the memory of the first device that `name` fits.
     pub fn copy_to_device(&self, handle: &TensorHandle, name: &str) -> Result<TensorHandle> {
+        self.copy_unrecorded(handle, name).inspect(|copy| self.tapes().note_copy(handle, copy))
+    }
+
+    fn copy_unrecorded(&self, handle: &TensorHandle, name: &str) -> Result<TensorHandle> {
         let device = self.find_device(name)?;
         let (source, place) = (handle.clone(), Place::of(&*device));
         let copy = move || source.into_tensor()?.moved_to(device.stream());

@@ -29,6 +29,13 @@ impl Context {
         Ok(())
     }
 
+    /// Adds every function of `library`, and the gradients that it declares.
+    pub fn add_library(&self, library: &Library) -> Result<()> {
+        library.functions().try_for_each(|function| self.add_function(function.def.clone()))?;
+        let mut state = self.write();
+        library.gradients().iter().try_for_each(|(of, is)| state.library.set_gradient(of, is))
+    }
+
     pub fn remove_function(&self, name: &str) -> Result<()> {
         let mut state = self.write();
         let count = state.additions.get_mut(name);
@@ -41,6 +48,7 @@ impl Context {
             let outdated = state.cache.forget_function(name);
             drop(state);
             drop(outdated);
+            self.tapes().forget();
         }
         Ok(())
     }

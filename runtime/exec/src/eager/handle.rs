@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
 
-use runnel_core::{DType, Result, Shape, Tensor, ensure, error, invalid};
+use runnel_core::{DType, Error, Result, Shape, Tensor, ensure, error, invalid};
 use smallvec::SmallVec;
 
 use super::Place;
@@ -40,6 +40,11 @@ enum Value {
 /// A tensor that only its maker can read or compute with.
 pub trait ForeignTensor: Any + Send + Sync {
     fn shape(&self) -> Result<Shape>;
+
+    /// Why nothing else can use it, given the device that its handle names.
+    fn refusal(&self, device: Place) -> Error {
+        error!(Unimplemented, "a tensor on custom device {device} must be copied off it first")
+    }
 }
 
 /// Tells whether anything still holds a handle, without keeping its tensor.
@@ -47,8 +52,8 @@ pub trait ForeignTensor: Any + Send + Sync {
 pub struct WeakHandle(Weak<HandleState>);
 
 impl WeakHandle {
-    pub fn upgrade(&self) -> Option<TensorHandle> {
-        self.0.upgrade().map(TensorHandle)
+    pub fn holders(&self) -> usize {
+        self.0.strong_count()
     }
 }
 
@@ -137,11 +142,7 @@ impl TensorHandle {
             Value::Ready(tensor) => Ok(tensor),
             Value::Pending(cell) => cell.wait().as_ref().map_err(Clone::clone),
             Value::Packed(_) => Err(invalid!("a packed handle has no single tensor")),
-            Value::Foreign(_) => Err(error!(
-                Unimplemented,
-                "a tensor on custom device {} must be copied off it first",
-                self.device()
-            )),
+            Value::Foreign(tensor) => Err(tensor.refusal(self.device())),
         }
     }
 

@@ -83,6 +83,11 @@ impl Op {
         Ok(())
     }
 
+    /// Takes on the device and the cancellation of the call that this op is a part of.
+    pub(crate) fn inherit(&mut self, call: &Self) {
+        (self.request, self.cancellation) = (call.request.clone(), call.cancellation.clone());
+    }
+
     pub fn requested_device(&self) -> Option<&DeviceRequest> {
         self.request.as_deref()
     }

@@ -1,7 +1,8 @@
 //! Differentiating in reverse, both graphs and tapes. See docs/gradients.md.
 //!
 //! `reverse` is the one algorithm, and `rule` finds each op's gradient. A graph has to get at what
-//! a function computed on the way, which `calls` and `loops` arrange.
+//! a function computed on the way, which `calls` and `loops` arrange. A tape runs a function
+//! one op at a time instead.
 
 mod calls;
 mod graph;
@@ -9,10 +10,13 @@ mod loops;
 mod reverse;
 mod rule;
 mod split;
+mod tape;
 
 pub use graph::add_gradients;
 pub use rule::has_gradient;
 use runnel_core::DType;
+pub(crate) use tape::Tapes;
+pub use tape::{BackwardCall, CustomGradient, Tape, to_dense};
 
 /// Whether a tensor of this type can have a gradient. A resource has that of its variable.
 fn is_differentiable(dtype: DType) -> bool {

@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use callee::Callee;
 pub(crate) use callee::FunctionPlans;
-pub(crate) use run::is_true;
+pub(crate) use run::{branch_index, is_true};
 use runnel_core::{DType, Kernel, Node, NodeId, Result, Tensor, Variable, error};
 
 use crate::Runtime;

@@ -231,11 +231,7 @@ impl Call {
                 start(&branches[usize::from(is_true(&values.remove(0))?)], Role::Branch)
             }
             (Self::Case(branches), None) => {
-                let index = values.remove(0);
-                index.dims::<0>("the branch index")?;
-                // Any index out of range means the last branch.
-                let index = usize::try_from(index.to_int()?).unwrap_or(usize::MAX);
-                start(&branches[index.min(branches.len() - 1)], Role::Branch)
+                start(&branches[branch_index(&values.remove(0), branches.len())?], Role::Branch)
             }
         }
     }
@@ -252,4 +248,10 @@ pub(crate) fn is_true(condition: &Tensor) -> Result<bool> {
         DType::String => !condition.as_slice::<ByteString>()?[0].is_empty(),
         other => return Err(invalid!("a {other} scalar cannot be a condition")),
     })
+}
+
+/// Any index out of range means the last branch.
+pub(crate) fn branch_index(index: &Tensor, count: usize) -> Result<usize> {
+    index.dims::<0>("the branch index")?;
+    Ok(usize::try_from(index.to_int()?).unwrap_or(usize::MAX).min(count - 1))
 }
