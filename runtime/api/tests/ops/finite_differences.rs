@@ -1,14 +1,13 @@
 //! Compares gradients with central differences, in float64 if the op has that. Each check covers
 //! the first and the second derivative, in a graph and on tapes.
 
-use runnel::internal::core::{
-    AttrValue, Complex64, DType, Emit, PartialShape, Port, Result, Tensor, Value,
-};
+use runnel::internal::core::{AttrValue, DType, Emit, PartialShape, Port, Result, Tensor, Value};
 use runnel::internal::exec::gradient::add_gradients;
 use runnel::internal::proto::FunctionDef;
 use runnel::internal::{self, GraphEmitter};
 use runnel::{Graph, Session, SessionOptions};
 
+use crate::numbers::{Sequence, reals, with_reals};
 use crate::on_tapes::derivatives;
 
 /// The step and the tolerance for an input of this type.
@@ -70,16 +69,37 @@ pub struct Subject<'a> {
     pub compute: Compute<'a>,
 }
 
+#[derive(Clone, Copy)]
+struct Scope {
+    order: usize,
+    on_tapes: bool,
+    /// By default, that of each input's type.
+    tolerance: Option<f64>,
+}
+
+impl Scope {
+    const FULL: Self = Self { order: 2, on_tapes: true, tolerance: None };
+}
+
 impl Subject<'_> {
     #[track_caller]
     pub fn check(&self, name: &str, order: usize) {
-        expect_none(name, self.mismatches(order, true));
+        expect_none(name, self.mismatches(Scope { order, ..Scope::FULL }));
     }
 
     /// For ops that cannot run eagerly.
     #[track_caller]
     pub fn check_graph(&self, name: &str) {
-        expect_none(name, self.mismatches(2, false));
+        expect_none(name, self.mismatches(Scope { on_tapes: false, ..Scope::FULL }));
+    }
+
+    /// For a first derivative that is computed in float32, from values that are in float64.
+    #[track_caller]
+    pub fn check_single(&self, name: &str) {
+        expect_none(
+            name,
+            self.mismatches(Scope { order: 1, tolerance: Some(1e-5), ..Scope::FULL }),
+        );
     }
 
     /// Those of its outputs that can vary.
@@ -89,7 +109,7 @@ impl Subject<'_> {
         Ok(outputs)
     }
 
-    fn mismatches(&self, order: usize, on_tapes: bool) -> Result<Vec<String>> {
+    fn mismatches(&self, Scope { order, on_tapes, tolerance }: Scope) -> Result<Vec<String>> {
         let (mut function, mut in_graph, mut slopes) = (Function::new(self)?, vec![], vec![]);
         for _ in 0..order {
             let (varied, outputs) = (function.feeds.len(), function.outputs.clone());
@@ -105,7 +125,7 @@ impl Subject<'_> {
         for (way, orders) in [("graph", in_graph), ("tape", on_tapes)] {
             for ((order, gradients), slopes) in (1..).zip(orders).zip(&slopes) {
                 for (index, gradient) in gradients.iter().enumerate() {
-                    let problems = compare(gradient, &feeds[index], &slopes[index])?;
+                    let problems = compare(gradient, &feeds[index], &slopes[index], tolerance)?;
                     let place = format!("{way}, order {order}, input {index}");
                     found.extend(problems.iter().map(|problem| format!("{place}: {problem}")));
                 }
@@ -124,11 +144,16 @@ fn expect_none(name: &str, mismatches: Result<Vec<String>>) {
 }
 
 /// How `gradient` differs from `slopes`, which are those for each real number in `input`.
-fn compare(gradient: &Tensor, input: &Tensor, slopes: &[f64]) -> Result<Vec<String>> {
+fn compare(
+    gradient: &Tensor,
+    input: &Tensor,
+    slopes: &[f64],
+    tolerance: Option<f64>,
+) -> Result<Vec<String>> {
     if (gradient.dtype(), gradient.shape()) != (input.dtype(), input.shape()) {
         return Ok(vec![format!("{input:?} has the gradient {gradient:?}")]);
     }
-    let (_, tolerance) = accuracy(input.dtype());
+    let tolerance = tolerance.unwrap_or(accuracy(input.dtype()).1);
     let problem = |(element, (actual, &expected)): (usize, (f64, &f64))| {
         let is_close = (actual - expected).abs() <= tolerance * expected.abs().max(1.0);
         (!is_close).then(|| format!("element {element} is {actual}, not {expected}"))
@@ -243,52 +268,11 @@ impl Function {
     }
 }
 
-/// Numbers that never repeat, from the multiples of the golden ratio.
-#[derive(Default)]
-struct Sequence(f64);
-
-impl Sequence {
-    fn tensor(&mut self, dtype: DType, dims: &[usize], map: fn(f64) -> f64) -> Result<Tensor> {
-        let zeros = Tensor::zeros(dtype, dims)?;
-        let mut values = reals(&zeros)?;
-        values.fill_with(|| {
-            self.0 = (self.0 + 0.618_033_988_749_895).fract();
-            let centred = self.0 * 2.0 - 1.0;
-            map((0.1 + 0.8 * centred.abs()).copysign(centred))
-        });
-        with_reals(zeros, &values)
-    }
-}
-
-/// The real numbers in a tensor: two for each complex one, and none for types not differentiated.
-fn reals(tensor: &Tensor) -> Result<Vec<f64>> {
-    Ok(match tensor.dtype() {
-        DType::F32 => tensor.as_slice::<f32>()?.iter().map(|&x| x.into()).collect(),
-        DType::F64 => tensor.as_slice()?.to_vec(),
-        DType::Complex128 => {
-            tensor.as_slice::<Complex64>()?.iter().flat_map(|z| [z.re, z.im]).collect()
-        }
-        _ => Vec::new(),
-    })
-}
-
-/// Undoes [`reals`].
-fn with_reals(like: Tensor, values: &[f64]) -> Result<Tensor> {
-    let (dtype, dims) = (like.dtype(), like.shape());
-    match dtype {
-        DType::F32 => {
-            Tensor::from_slice(dims, &values.iter().map(|&x| x as f32).collect::<Vec<_>>())
-        }
-        DType::F64 | DType::Complex128 => Tensor::vector(values)?.bitcast(dtype, dims),
-        _ => Ok(like),
-    }
-}
-
 #[test]
 fn a_gradient_that_differs_from_the_slope_is_caught() {
     for (dtype, count) in [(DType::F64, 3), (DType::F32, 3), (DType::Complex128, 6)] {
         let compute: Compute = &|emit, x| Ok(vec![emit.op("StopGradient", x)?]);
         let subject = Subject { library: &[], inputs: &[Input::Typed(dtype, vec![3])], compute };
-        assert_eq!(subject.mismatches(1, true).unwrap().len(), 2 * count);
+        assert_eq!(subject.mismatches(Scope { order: 1, ..Scope::FULL }).unwrap().len(), 2 * count);
     }
 }

@@ -1,6 +1,6 @@
 //! The gradients of ops that only move elements.
 
-use runnel::internal::core::{AttrValue, Tensor};
+use runnel::internal::core::{AttrValue, DType, Tensor};
 
 use crate::finite_differences::{Input, check, check_with, int, ints, x};
 
@@ -82,6 +82,7 @@ fn gathering() {
     check("GatherV2", &[x(&[2, 3, 2]), picks(), int(-2)]);
     check_with("GatherV2", &[x(&[2, 2, 3]), picks(), int(2)], &[("batch_dims", (-1).into())]);
     check("GatherV2", &[x(&[3, 2]), picks(), int(-2)]);
+    check("GatherV2", &[Input::Typed(DType::Complex128, vec![3]), picks(), int(0)]);
     check("GatherV2", &[x(&[3, 0]), ints(&[]), int(0)]);
     check("GatherNd", &[x(&[3, 3, 2]), table(&[3, 2], &[2, 1, 0, 0, 2, 1])]);
     check("GatherNd", &[x(&[3, 3]), ints(&[2, 1])]);

@@ -4,6 +4,7 @@ mod checkpoints;
 mod control_flow;
 mod devices;
 mod files;
+mod function_gradients;
 mod functions;
 mod import;
 mod lists;

@@ -42,8 +42,10 @@ fn ops() -> Result<String, Failed> {
     Ok([
         "## Ops\n\nAny other op of TensorFlow 2.22 loads unchecked, and gives `UNIMPLEMENTED` in a \
          run that needs it.\n\n| Status | Count | Ops |\n|---|---:|---|\n",
-        &row("Runs, with a gradient rule", |op| exec::can_run(op) && op.gradient_fn().is_some()),
-        &row("Runs, without one", |op| exec::can_run(op) && op.gradient_fn().is_none()),
+        &row("Runs, with a gradient rule", |op| {
+            exec::can_run(op) && exec::gradient::has_gradient(op)
+        }),
+        &row("Runs, without one", |op| exec::can_run(op) && !exec::gradient::has_gradient(op)),
         &row("Loads, but does not run", |op| !exec::can_run(op)),
     ]
     .concat())

@@ -4,10 +4,11 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use runnel_core::{
-    AttrValue, BoundOp, FunctionRef, Pass, Port, PortType, Result, Subgraph, ensure, error,
+    AttrValue, BoundOp, FunctionRef, NodeId, Pass, Port, PortType, Result, Subgraph, TensorAttr,
+    ensure, error,
 };
 
-use super::recipe::Slots;
+use super::slots::Slots;
 use crate::Prune;
 use crate::control_flow::{Control, has_dead_tensors};
 use crate::eager::{Context, Handles, Op, TensorHandle};
@@ -117,19 +118,23 @@ impl Follower<'_> {
         let Subgraph { graph, feeds, fetches, .. } = &script.body;
         let mut values =
             Slots { handles: vec![None; script.uses.len()], uses: script.uses.clone() };
-        for node in graph.nodes() {
-            let argument = feeds.iter().position(|feed| feed.node == node.id());
-            let outputs = if let Some(index) = argument {
-                Handles::from(&inputs[index..=index])
-            } else {
-                let mut op = self.new_op(node.op.name(), &node.device)?;
-                op.attrs = node.op.attrs().clone();
-                for &input in &node.inputs {
-                    op.add_input(values.read(script.slot(input))?);
-                }
-                self.context.execute(&mut op)?
-            };
-            values.fill(script.slot(node.id().output(0)), outputs);
+        for (&feed, input) in feeds.iter().zip(inputs) {
+            values.fill(script.slot(feed), [input.clone()]);
+        }
+        for node in script.order.iter().map(|&id| &graph[id]) {
+            let first = script.slot(node.id().output(0));
+            // A context would prepare each constant anew.
+            if node.op.name() == "Const" {
+                let value = node.op.attrs().get::<&TensorAttr>("value")?.tensor()?;
+                values.fill(first, [TensorHandle::new(value.clone())]);
+                continue;
+            }
+            let mut op = self.new_op(node.op.name(), &node.device)?;
+            op.attrs = node.op.attrs().clone();
+            for &input in &node.inputs {
+                op.add_input(values.read(script.slot(input))?);
+            }
+            values.fill(first, self.context.execute(&mut op)?);
         }
         fetches.iter().map(|&result| values.read(script.slot(result))).collect()
     }
@@ -139,6 +144,8 @@ impl Follower<'_> {
 pub(super) struct Script {
     body: Subgraph,
     has_dead_tensors: bool,
+    /// All but the arguments.
+    order: Vec<NodeId>,
     first_slots: Vec<usize>,
     uses: Vec<usize>,
 }
@@ -167,7 +174,9 @@ impl Script {
         let mut uses = vec![0; slot_count];
         let reads = body.graph.nodes().iter().flat_map(|node| &node.inputs).chain(&body.fetches);
         reads.for_each(|port| uses[first_slots[port.node.0] + port.index] += 1);
-        Ok(Self { has_dead_tensors: has_dead_tensors(&body.graph), body, first_slots, uses })
+        let ids = body.graph.nodes().iter().map(|node| node.id());
+        let order = ids.filter(|id| !body.feeds.contains(&id.output(0))).collect();
+        Ok(Self { has_dead_tensors: has_dead_tensors(&body.graph), body, order, first_slots, uses })
     }
 
     fn slot(&self, port: Port) -> usize {

@@ -8,6 +8,7 @@ mod follow;
 mod hook;
 mod recipe;
 mod record;
+mod slots;
 
 use std::sync::{Arc, Mutex};
 

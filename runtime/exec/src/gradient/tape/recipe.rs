@@ -13,6 +13,7 @@ use runnel_core::{
 };
 
 use super::entry::Operand;
+use super::slots::Slots;
 use crate::eager::{Context, Handles, TensorHandle};
 use crate::gradient::rule::{Forward, MEASURES};
 
@@ -144,30 +145,6 @@ impl Instruction {
                 context.execute(&mut op)
             }
         }
-    }
-}
-
-/// Numbered tensors, each of which is let go at its last use.
-pub(super) struct Slots {
-    pub handles: Vec<Option<TensorHandle>>,
-    pub uses: Vec<usize>,
-}
-
-impl Slots {
-    pub(super) fn fill(&mut self, first: usize, handles: Handles) {
-        for (slot, handle) in (first..).zip(handles) {
-            self.handles[slot] = (self.uses[slot] > 0).then_some(handle);
-        }
-    }
-
-    pub(super) fn read(&mut self, slot: usize) -> Result<TensorHandle> {
-        self.uses[slot] -= 1;
-        let handle = if self.uses[slot] == 0 {
-            self.handles[slot].take()
-        } else {
-            self.handles[slot].clone()
-        };
-        handle.ok_or_else(|| error!(Internal, "a tensor that is needed was not kept"))
     }
 }
 
