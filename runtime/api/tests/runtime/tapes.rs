@@ -157,8 +157,9 @@ fn a_missing_gradient_is_an_error_only_on_the_way() -> Result<()> {
     let cx = context();
     let (tape, x) = watching(Tape::persistent(&cx), &[1.0]);
     let optional = cx.op("OptionalFromValue", &[&x])?;
+    assert_fails(gradient(&tape, &optional, &x), Code::InvalidArgument, "needs a seed");
     assert_fails(
-        gradient(&tape, &optional, &x),
+        tape.seeded_gradients(&[(&optional, Some(&optional))], &[&x]),
         Code::NotFound,
         "op OptionalFromValue has no gradient",
     );

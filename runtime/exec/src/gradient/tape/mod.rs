@@ -100,6 +100,7 @@ impl Drop for Tape {
 /// Asking for the shape also reports an asynchronous op's failure.
 fn check_target(target: &TensorHandle, seed: Option<&TensorHandle>) -> Result<()> {
     ensure!(target.dtype() != DType::Resource, "it is a variable; read it with ReadVariableOp");
+    ensure!(target.dtype() != DType::Variant || seed.is_some(), "a variant needs a seed");
     check_gradient(seed.unwrap_or(target), target)
 }
 
