@@ -24,8 +24,11 @@ def model_tensors(name: str) -> Iterator[tuple[str, tf.Tensor]]:
     ((input_name, spec),) = signature.structured_input_signature[1].items()
     random = np.random.default_rng(0)
     shape = [2 if size is None else size for size in spec.shape]
-    values = random.uniform(-1, 1, shape) if spec.dtype.is_floating else random.integers(0, 9, shape)
-    x = tf.cast(values, spec.dtype)
+    is_float = spec.dtype.is_floating
+    x = tf.cast(
+        random.uniform(-1, 1, shape) if is_float else random.integers(0, 9, shape),
+        spec.dtype,
+    )
 
     by_handle = {id(variable.handle): variable for variable in signature.variables}
     variables = [by_handle[id(handle)] for handle in signature.captured_inputs]
@@ -41,8 +44,16 @@ def model_tensors(name: str) -> Iterator[tuple[str, tf.Tensor]]:
 
 
 def record_models() -> None:
-    models = ["keras3_mlp", "keras3_cnn", "keras3_unet", "keras3_lstm", "keras3_transformer"]
-    tensors = {f"{name}/{key}": value for name in models for key, value in model_tensors(name)}
+    models = [
+        "keras3_mlp",
+        "keras3_cnn",
+        "keras3_unet",
+        "keras3_lstm",
+        "keras3_transformer",
+    ]
+    tensors = {
+        f"{name}/{key}": value for name in models for key, value in model_tensors(name)
+    }
     tf.raw_ops.SaveV2(
         prefix=str(GRADIENTS),
         tensor_names=list(tensors),
@@ -85,9 +96,13 @@ def record_training() -> None:
         with tf.GradientTape() as tape:
             x = tf.nn.relu(tf.nn.conv2d(images, kernel, 1, "SAME") + kernel_bias)
             x = tf.reshape(tf.nn.max_pool2d(x, 2, 2, "VALID"), [BATCH, features])
-            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, x @ weights + bias)
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+                labels, x @ weights + bias
+            )
             loss = tf.reduce_mean(losses)
-        for variable, gradient in zip(variables, tape.gradient(loss, variables), strict=True):
+        for variable, gradient in zip(
+            variables, tape.gradient(loss, variables), strict=True
+        ):
             variable.assign_sub(0.25 * gradient)
         lines.append(f"step {step}: loss {float(loss):.6f}\n")
     LOSSES.write_text("".join(lines))
