@@ -17,8 +17,7 @@ pub use inline::Inline;
 use pipeline::Machine;
 pub use pipeline::Pipeline;
 pub use plugins::{Optimizer, OptimizerItem, register_optimizer};
-use prune::Prune;
-pub(crate) use prune::extract;
+pub(crate) use prune::{Prune, extract};
 use rewriter::{Rewrite, Rewriter};
 use runnel_core::{
     Attrs, DType, Facts, Graph, Node, NodeId, NodeSpec, PartialShape, Port, Registry, Result,

@@ -9,11 +9,11 @@ use runnel_core::{
 };
 
 use super::slots::Slots;
-use crate::Prune;
 use crate::control_flow::{Control, has_dead_tensors};
 use crate::eager::{Context, Handles, Op, TensorHandle};
 use crate::function::{callee, check_call, instantiate, signature};
 use crate::gradient::calls::functions;
+use crate::passes::Prune;
 use crate::plan::{branch_index, is_true};
 
 /// Each call in progress takes some of the thread's stack.
