@@ -75,7 +75,15 @@ install_linters() {
   fi
 }
 
+# NVIDIA's compiler, for the cuda-check job. It needs no GPU.
+install_nvrtc() {
+  [[ ! -e $tools/nvrtc/.complete ]] || return 0
+  "$tools/python/bin/pip" install --quiet --upgrade --target "$tools/nvrtc" nvidia-cuda-nvrtc-cu12
+  touch "$tools/nvrtc/.complete"
+}
+
 mkdir -p "$tools"
 install_system_packages
 install_rust
 install_linters
+install_nvrtc

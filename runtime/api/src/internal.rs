@@ -7,6 +7,7 @@ use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
 
 pub use runnel_core as core;
 use runnel_core::{NodeId, Port, Registry, Tensor, invalid};
+pub use runnel_cuda::report as cuda_report;
 pub use runnel_exec as exec;
 use runnel_exec::eager::{Context, ContextOptions};
 pub use runnel_exec::{GraphEmitter, ImportOptions, Imported, PartialRun, Source};

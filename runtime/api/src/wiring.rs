@@ -26,6 +26,7 @@ pub(crate) fn registry() -> Result<Arc<Registry>> {
         registry.add_ops(runnel_exec::COLLECTIVE_OPS)?;
         let registry = Arc::new(registry);
         runnel_exec::add_default_kernels(&registry);
+        runnel_cuda::install(&registry, || Arc::new(CpuDevice::new(thread_count(0))));
         Ok(registry)
     });
     REGISTRY.clone()

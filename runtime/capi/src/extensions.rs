@@ -1,4 +1,4 @@
-//! runnel/runnel.h: signatures and thread counts, for callers without a protobuf library.
+//! runnel/runnel.h: signatures, thread counts and CUDA, for callers without a protobuf library.
 
 use std::ffi::{CString, c_char, c_int};
 use std::ptr;
@@ -24,6 +24,14 @@ pub unsafe extern "C" fn RNL_SetThreadCounts(
         internal::set_thread_counts(&mut required(options, "options")?.config, intra_op, inter_op);
         Ok(())
     });
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn RNL_DescribeCuda(status: *mut TF_Status) -> *mut TF_Buffer {
+    // SAFETY: the caller vouches for a non-null pointer.
+    guard(unsafe { status.as_mut() }, ptr::null_mut(), || {
+        TF_Buffer::copy_of(internal::cuda_report().as_bytes()).map(new_handle)
+    })
 }
 
 pub struct RNL_SignatureList {

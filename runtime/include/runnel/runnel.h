@@ -29,6 +29,10 @@ TF_CAPI_EXPORT void RNL_RegisterGraphOptimizer(
 TF_CAPI_EXPORT void RNL_SetFilesystemOption(const char* scheme, const char* name, const char* value,
                                             TF_Status* status);
 
+/* Looks for CUDA, even if no session has asked for it, and tells what was found and where it looked,
+ * as a JSON object with no final NUL. The caller deletes the buffer. Returns NULL on failure. */
+TF_CAPI_EXPORT TF_Buffer* RNL_DescribeCuda(TF_Status* status);
+
 /* The signatures of a SavedModel, sorted by name. It never changes, so threads may share it.
  * Every pointer that is reached through it lasts until it is deleted. */
 typedef struct RNL_SignatureList RNL_SignatureList;

@@ -4,8 +4,8 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use runnel_core::{
-    Attrs, DType, FunctionRef, Graph, Node, NodeId, Port, PortType, Result, Subgraph, ensure,
-    error, invalid,
+    Attrs, BoundOp, DType, FunctionRef, Graph, Node, NodeId, Port, PortType, Result, Subgraph,
+    ensure, error, invalid,
 };
 
 use super::frames::{Frames, Item, ROOT};
@@ -131,8 +131,10 @@ impl<'a> Builder<'a> {
 
         let (runtime, op) = (self.session.runtime(), &node.op);
         let input_memories = match placement {
-            Some(placement) => placement.input_memories(&runtime.devices, op)?,
-            None => vec![Memory::Host; op.input_types().len()],
+            Some(placement) => {
+                placement.input_memories(&runtime.devices, op)?.into_iter().map(Some).collect()
+            }
+            None => steering_memories(op),
         };
         let inputs = (sources.into_iter().zip(op.input_types()).zip(input_memories))
             .map(|((slot, input), memory)| Operand::new(slot, input.is_ref, memory))
@@ -263,7 +265,7 @@ impl<'a> Builder<'a> {
             let name = self.graph.port_name(port);
             let frame = self.frames.map_or(ROOT, |frames| frames.destination(port.node));
             ensure!(frame == ROOT, "'{name}' is inside a loop, and cannot be fetched");
-            Ok((Operand::new(self.slot(port)?, false, Memory::Host), name))
+            Ok((Operand::new(self.slot(port)?, false, None), name))
         };
         let mut fetches: Vec<_> = subgraph.fetches.iter().map(fetch).collect::<Result<_>>()?;
 
@@ -285,6 +287,18 @@ impl<'a> Builder<'a> {
         is_used.truncate(subgraph.feeds.len());
         Ok(Plan { slot_count, feed_is_used: is_used, steps, fetches, outer_loops })
     }
+}
+
+/// A step that steers the run reads its predicate on the host, and only passes the rest on.
+fn steering_memories(op: &BoundOp) -> Vec<Option<Memory>> {
+    let predicate = match Control::of(op) {
+        Some(Control::If | Control::Case) => Some(0),
+        Some(Control::Switch) => Some(1),
+        _ => None,
+    };
+    (0..op.input_types().len())
+        .map(|input| (Some(input) == predicate).then_some(Memory::Host))
+        .collect()
 }
 
 impl Step {

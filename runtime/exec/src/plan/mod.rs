@@ -104,13 +104,14 @@ struct Operand {
     slot: Slot,
     /// The user wants the variable's value, not the reference.
     read_as: Option<DType>,
-    memory: Memory,
+    /// `None` for a user that only passes the tensor on, and so leaves it where it is.
+    memory: Option<Memory>,
     /// The tensor is moved out, so that the kernel may overwrite it and it is freed right after.
     is_last_use: bool,
 }
 
 impl Operand {
-    fn new(slot: Slot, wants_ref: bool, memory: Memory) -> Self {
+    fn new(slot: Slot, wants_ref: bool, memory: Option<Memory>) -> Self {
         Self { slot, read_as: slot.variable.filter(|_| !wants_ref), memory, is_last_use: false }
     }
 
@@ -119,12 +120,12 @@ impl Operand {
         let tensor = if self.is_last_use { slot.take() } else { slot.clone() };
         let tensor = tensor.ok_or_else(|| error!(Internal, "a tensor was freed too early"))?;
         let stream = match self.memory {
-            Memory::Host => None,
-            Memory::Device(device) => runtime.devices[device].stream(),
+            None | Some(Memory::Host) => None,
+            Some(Memory::Device(device)) => runtime.devices[device].stream(),
         };
         match self.read_as {
             Some(dtype) => tensor.to_resource::<Variable>()?.read_on(dtype, stream),
-            None if tensor.is_on(stream) => Ok(tensor),
+            None if self.memory.is_none() || tensor.is_on(stream) => Ok(tensor),
             None => tensor.moved_to(stream),
         }
     }

@@ -24,7 +24,9 @@ impl Plan {
         let mut slots = Vec::with_capacity(self.slot_count);
         self.push_slots(&mut slots, feeds);
         Machine::run(self, session, monitor, &mut slots, None)?;
-        (0..self.fetches.len()).map(|index| self.fetch(index, session, &mut slots)).collect()
+        (0..self.fetches.len())
+            .map(|index| self.fetch(index, session, &mut slots)?.moved_to(None))
+            .collect()
     }
 
     /// Runs the nodes that are `needed`, and returns the fetches at the given positions.
@@ -37,7 +39,7 @@ impl Plan {
         fetches: &[usize],
     ) -> Result<Vec<Tensor>> {
         Machine::run(self, session, monitor, slots, Some(needed))?;
-        fetches.iter().map(|&index| self.fetch(index, session, slots)).collect()
+        fetches.iter().map(|&index| self.fetch(index, session, slots)?.moved_to(None)).collect()
     }
 
     fn push_slots(&self, slots: &mut Slots, feeds: impl Iterator<Item = Tensor>) {
@@ -205,7 +207,7 @@ impl Call {
         let variables = step.outputs.clone();
         match (self, returned) {
             (Self::While { body, .. }, Some(Role::Condition)) => {
-                let goes_on = is_true(&values[0])?;
+                let goes_on = is_true(&values.swap_remove(0).moved_to(None)?)?;
                 values.clear();
                 if !goes_on {
                     step.drop_unused_outputs(slots);

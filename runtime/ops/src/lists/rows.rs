@@ -7,7 +7,15 @@ pub(super) fn stack(dtype: DType, dims: &[usize], items: &[Option<&Tensor>]) -> 
     for shape in items.iter().flatten().map(|item| item.shape()) {
         ensure!(shape[..] == *dims, "an element has shape {shape}, but {dims:?} is expected");
     }
-    join(dtype, &[&[items.len()], dims].concat(), items.iter().map(|&item| (item, 1)))
+    let dims = [&[items.len()], dims].concat();
+    join_on_device(items, &dims)
+        .unwrap_or_else(|| join(dtype, &dims, items.iter().map(|&item| (item, 1))))
+}
+
+/// `None` unless every element is set, and the device that has them can join them.
+fn join_on_device(items: &[Option<&Tensor>], dims: &[usize]) -> Option<Result<Tensor>> {
+    let device = (*items.first()?)?.device_memory()?.stream();
+    device.join(&items.iter().copied().collect::<Option<Vec<_>>>()?, dims)
 }
 
 /// The elements, each with `lengths` rows of shape `row`, one after another, and those lengths.
@@ -38,6 +46,7 @@ fn join<'a>(
         let target = joined.items_mut::<T>()?;
         for (part, rows) in parts {
             if let Some(part) = part {
+                let part = part.clone().moved_to(None)?;
                 target[start..][..part.len()].clone_from_slice(part.items()?);
             }
             start += rows * row_len;
@@ -89,8 +98,11 @@ pub(super) fn split(tensor: &Tensor, lengths: &Tensor) -> Result<Vec<Tensor>> {
 }
 
 fn cut(tensor: &Tensor, first_row: usize, dims: &[usize]) -> Result<Tensor> {
-    let mut part = Tensor::zeros(tensor.dtype(), dims)?;
     let start = first_row * tensor.len().checked_div(tensor.shape()[0]).unwrap_or(0);
+    if let Some(part) = tensor.device_memory().and_then(|it| it.stream().cut(tensor, start, dims)) {
+        return part;
+    }
+    let mut part = Tensor::zeros(tensor.dtype(), dims)?;
     by_width!(tensor.dtype(), T => {
         let target = part.items_mut::<T>()?;
         target.clone_from_slice(&tensor.items()?[start..][..target.len()]);

@@ -111,7 +111,8 @@ pub(super) fn add(sum: Tensor, other: &Tensor) -> Result<Tensor> {
         (dtype, sum.shape()) == (other.dtype(), other.shape()),
         "cannot add {sum:?} to {other:?}"
     );
-    let (mut sum, other) = (widen(sum)?, widen(other.clone())?);
+    // A list's elements may be on a device.
+    let (mut sum, other) = (widen(sum.moved_to(None)?)?, widen(other.clone().moved_to(None)?)?);
     if dtype == DType::Variant {
         let mut pairs = sum.items_mut::<Handle>()?.iter_mut().zip(other.items()?);
         pairs.try_for_each(|(sum, other)| add_handles(sum, other))?;
