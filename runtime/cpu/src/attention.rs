@@ -52,6 +52,8 @@ pub struct Attention<'a> {
     pub bias: Option<Heads<'a>>,
     pub keep: Option<Heads<'a, bool>>,
     pub fill: f32,
+    /// Whether the softmax is then made zero where `keep` is false.
+    pub clears_masked: bool,
     /// The output's rows go by example, head and query; or, with this, by example, query and head.
     pub interleaves_heads: bool,
 }
@@ -124,6 +126,14 @@ impl Attention<'_> {
                     fill: self.fill,
                     total,
                 });
+                if let Some(keep) = keep.filter(|_| self.clears_masked) {
+                    let pairs = scores.iter_mut().zip(keep);
+                    pairs.for_each(|(score, &keep)| *score = if keep > 0.0 { *score } else { 0.0 });
+                    // A fill of minus infinity leaves no total for a row that is cleared in full.
+                    if total.is_nan() && keep.iter().all(|&keep| keep == 0.0) {
+                        *total = 1.0;
+                    }
+                }
             }
             cpu.gemm(Matrix::new(scores, band.len(), keys), &value, Epilogue::default(), sums)?;
             for ((row, sums), total) in band.zip(sums.chunks_exact(value_depth)).zip(totals) {

@@ -6,6 +6,7 @@ mod devices;
 mod files;
 mod function_gradients;
 mod functions;
+mod fusion;
 mod import;
 mod lists;
 mod model_files;

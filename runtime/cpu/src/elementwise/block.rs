@@ -76,8 +76,11 @@ impl Kernel for Block<'_> {
                     }
                     operation => {
                         let operands = step.operands.map(|register| values[register]);
+                        let is_uniform =
+                            output.is_none() && operands.iter().all(|it| it.stride == 0);
+                        let (vectors, stride) = if is_uniform { (1, 0) } else { (vectors, LANES) };
                         compute::<V>(self.isa, operation, operands, target, vectors);
-                        Value { start: target, stride: LANES }
+                        Value { start: target, stride }
                     }
                 };
                 if let Some(output) = output.filter(|_| !is_whole) {

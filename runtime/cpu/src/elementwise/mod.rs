@@ -79,7 +79,7 @@ pub struct Routine {
 #[derive(Debug)]
 struct Step {
     operation: Operation,
-    /// Registers, of which the operation reads as many as it has operands.
+    /// Registers. The first is repeated in the places of operands that the operation lacks.
     operands: [usize; 3],
     /// Never one of the operands.
     target: usize,
@@ -119,9 +119,8 @@ impl Routine {
             let target = free.unwrap_or(free_from.len());
             free_from.resize(free_from.len().max(target + 1), 0);
             free_from[target] = last_use[position] + 1;
-            let register =
-                |slot| operands.get(slot).map_or(0, |&value: &usize| steps[value].target);
-            let operands = std::array::from_fn(register);
+            let operand = |slot| operands.get(slot).or(operands.first());
+            let operands = [0, 1, 2].map(|slot| operand(slot).map_or(0, |&it| steps[it].target));
             steps.push(Step { operation, operands, target, output: output_of[position] });
         }
         let cost = steps.iter().map(|step| step.operation.cost()).sum();

@@ -24,18 +24,21 @@ fn at<T: Copy>(heads: Heads<T>, index: [usize; 4]) -> T {
 
 fn reference(it: &Attention, [example, head, query]: [usize; 3]) -> Vec<f64> {
     let get = |heads, row, col| f64::from(at::<f32>(heads, [example, head, row, col]));
+    let is_kept = |key| it.keep.is_none_or(|keep| at(keep, [example, head, query, key]));
     let logit = |key| {
         let dot: f64 = (0..it.depth).map(|i| get(it.query, query, i) * get(it.key, key, i)).sum();
-        let is_kept = it.keep.is_none_or(|keep| at(keep, [example, head, query, key]));
+
         let bias = it.bias.map_or(0.0, |bias| get(bias, query, key));
-        if is_kept { dot * f64::from(it.scale) + bias } else { it.fill.into() }
+        if is_kept(key) { dot * f64::from(it.scale) + bias } else { it.fill.into() }
     };
     let logits: Vec<_> = (0..it.keys).map(logit).collect();
     let greatest = logits.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let weights: Vec<_> = logits.iter().map(|logit| (logit - greatest).exp()).collect();
     let total: f64 = weights.iter().sum();
-    let mixed = |col| (0..it.keys).map(|key| weights[key] * get(it.value, key, col)).sum::<f64>();
-    (0..it.value_depth).map(|col| mixed(col) / total).collect()
+    let share =
+        |key: usize| if is_kept(key) || !it.clears_masked { weights[key] / total } else { 0.0 };
+    let mixed = |col| (0..it.keys).map(|key| share(key) * get(it.value, key, col)).sum();
+    (0..it.value_depth).map(mixed).collect()
 }
 
 #[test]
@@ -69,6 +72,7 @@ fn attention_in_any_layout_and_with_any_masks() {
             bias: rng.bool().then_some(bias),
             keep: rng.bool().then_some(Heads { data: &kept, strides: keep.1 }),
             fill: pick(rng, &[0.5, -1e9, -2.4e38, f32::NEG_INFINITY]),
+            clears_masked: rng.bool(),
             interleaves_heads: rng.bool(),
         };
         let mut out = vec![9.0; examples * heads * queries * value_depth];

@@ -96,6 +96,12 @@ impl Stages {
     fn specialize(&self, subgraph: Subgraph) -> Result<Subgraph> {
         let (switches, _) = self.settings();
         let mut rewriter = self.simplified(subgraph, &switches, true)?;
+        for _ in 0..MAX_ROUNDS {
+            if !switches.is_on(Switch::Remapping) || !fuse::loops::fuse(&mut rewriter)? {
+                break;
+            }
+            simplify(&mut rewriter, &switches)?;
+        }
         let fusions = [(Switch::Remapping, fuse::REMAPPINGS), (Switch::Jit, fuse::JIT_FUSIONS)];
         for (_, fusions) in fusions.into_iter().filter(|&(switch, _)| switches.is_on(switch)) {
             fusions.iter().try_for_each(|fuse| fuse(&mut rewriter))?;
@@ -133,9 +139,7 @@ impl Stages {
                 self.placed(subgraph)?
             };
             let calls = call_count(&rewriter);
-            for (_, simplify) in SIMPLIFICATIONS.iter().filter(|it| switches.is_on(it.0)) {
-                simplify(&mut rewriter)?;
-            }
+            simplify(&mut rewriter, switches)?;
             if !inlines || round == MAX_ROUNDS || call_count(&rewriter) <= calls {
                 return Ok(rewriter);
             }
@@ -179,6 +183,11 @@ impl Stages {
             Ok(subgraph)
         })
     }
+}
+
+fn simplify(rewriter: &mut Rewriter, switches: &Switches) -> Result<()> {
+    let mut chosen = SIMPLIFICATIONS.iter().filter(|(switch, _)| switches.is_on(*switch));
+    chosen.try_for_each(|(_, simplify)| simplify(rewriter))
 }
 
 fn call_count(rewriter: &Rewriter) -> usize {

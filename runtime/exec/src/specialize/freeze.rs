@@ -9,6 +9,7 @@ use runnel_core::{
 };
 
 use super::variables::origins;
+use crate::control_flow::Control;
 use crate::passes::Mapping;
 
 /// A copy of `subgraph` in which reads of the variables in `values` are constants, and the feeds
@@ -48,10 +49,23 @@ pub(super) fn freeze(
                 "ResourceGather" => gather(registry, &mut copy, spec, value)?,
                 _ => constant(registry, spec, value)?,
             };
+        } else if Control::of(&node.op) == Some(Control::While) {
+            let mut attrs = node.op.attrs().clone();
+            for (slot, input) in node.inputs.iter().enumerate() {
+                if let Some(&value) = values.get(&origins[input.node.0]) {
+                    attrs.set(&frozen_attr(slot), value.clone());
+                }
+            }
+            spec.op = Arc::new(registry.bind(node.op.name(), attrs)?);
         }
         mapping.add_inferred(&mut copy, node, spec, facts)?;
     }
     mapping.finish(copy, feeds, fetches, targets)
+}
+
+/// The attribute in which a loop finds the value of the variable that is its input at `slot`.
+pub(crate) fn frozen_attr(slot: usize) -> String {
+    format!("_frozen_{slot}")
 }
 
 /// A constant with the name, device and control inputs of `like`.

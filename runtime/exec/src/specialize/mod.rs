@@ -8,6 +8,7 @@ mod variables;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 
+pub(crate) use freeze::frozen_attr;
 use runnel_core::{Port, Result, Shape, Subgraph, Tensor};
 pub(crate) use variables::READERS;
 use variables::Source;

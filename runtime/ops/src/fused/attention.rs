@@ -11,7 +11,8 @@ use crate::support::{CpuContext, broadcast_strides, exhausted};
 
 /// Each of the `axes` says where a tensor has its examples, heads, positions and features. Keys and
 /// values are broadcast to the query's examples and heads, and both masks to
-/// `[examples, heads, queries, keys]`.
+/// `[examples, heads, queries, keys]`. With `clears_masked`, the softmax is made zero where `keep`
+/// is false.
 pub(super) const ATTENTION: Op = Op::new("_RunnelAttention")
     .inputs(&[
         "query: float",
@@ -28,6 +29,7 @@ pub(super) const ATTENTION: Op = Op::new("_RunnelAttention")
         "output_axes: list(int)",
         "scale: float = 1",
         "fill: float = 0",
+        "clears_masked: bool = false",
         "num_bias: int >= 0 = 0",
         "num_keep: int >= 0 = 0",
     ])
@@ -37,7 +39,8 @@ pub(super) const ATTENTION: Op = Op::new("_RunnelAttention")
         ensure!(matches!(output, IN_ORDER | INTERLEAVED), "output_axes cannot be {output:?}");
         let [bias, keep] = optional_inputs(setup.attrs(), 3, ["num_bias", "num_keep"])?;
         let (scale, fill) = (setup.attr("scale")?, setup.attr("fill")?);
-        Ok(Box::new(Attend { query, key, value, output, bias, keep, scale, fill }))
+        let clears_masked = setup.attr("clears_masked")?;
+        Ok(Box::new(Attend { query, key, value, output, bias, keep, scale, fill, clears_masked }))
     });
 
 type Axes = [usize; 4];
@@ -71,6 +74,7 @@ struct Attend {
     keep: Option<usize>,
     scale: f32,
     fill: f32,
+    clears_masked: bool,
 }
 
 impl Kernel for Attend {
@@ -94,6 +98,7 @@ impl Kernel for Attend {
             bias: self.bias.map(|index| view(cx.input(index), IN_ORDER, scores)).transpose()?,
             keep: self.keep.map(|index| view(cx.input(index), IN_ORDER, scores)).transpose()?,
             fill: self.fill,
+            clears_masked: self.clears_masked,
             interleaves_heads: self.output == INTERLEAVED,
         };
         let dims = self.output.map(|role| [examples, heads, queries, value_depth][role]);

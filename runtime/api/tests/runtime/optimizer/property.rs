@@ -145,4 +145,5 @@ fn fusions_change_only_rounding() {
     }
 }
 
-const FUSED_OPS: &[&str] = &[];
+const FUSED_OPS: &[&str] =
+    &["_RunnelAttention", "_RunnelDense", "_RunnelElementwise", "_RunnelNormalize"];

@@ -1,9 +1,23 @@
 //! Fusions: patterns of standard ops that one `_Runnel...` op computes faster.
 
-use super::Rewrite;
+mod algebra;
+mod attention;
+mod contraction;
+mod cuts;
+mod dense;
+mod elementwise;
+mod gelu;
+pub(super) mod loops;
+mod lowering;
+mod narrowing;
+mod normalization;
+mod tensors;
+
+use super::{Rewrite, Rewriter};
 
 /// In order. `RewriterConfig.remapping` turns these off.
-pub(super) const REMAPPINGS: &[Rewrite] = &[];
+pub(super) const REMAPPINGS: &[Rewrite] =
+    &[normalization::fuse, gelu::fuse, attention::fuse, dense::fuse, narrowing::narrow];
 
 /// These take what the remappings leave. The JIT level turns them off.
-pub(super) const JIT_FUSIONS: &[Rewrite] = &[];
+pub(super) const JIT_FUSIONS: &[Rewrite] = &[elementwise::fuse];

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use runnel_core::{BoundOp, NodeId, NodeSpec, Port, Result, Tensor, error};
+use runnel_core::{
+    BoundOp, DType, Facts, Library, NodeId, NodeSpec, PartialShape, Port, Result, Tensor, error,
+};
 
 use super::{Entry, Rewriter};
 
@@ -37,6 +39,28 @@ impl Rewriter<'_> {
     ) -> Result<Port> {
         let op = self.constant_op(value)?;
         Ok(self.add(beside, label, op, vec![]).output(0))
+    }
+
+    /// A tensor of which only the type and shape are known, for nodes that will never be live.
+    pub(crate) fn add_stand_in(
+        &mut self,
+        beside: NodeId,
+        dtype: DType,
+        shape: PartialShape,
+    ) -> Result<Port> {
+        let id = self.add(
+            beside,
+            "stand_in",
+            self.bind("Placeholder", [("dtype", dtype.into())])?,
+            vec![],
+        );
+        self.entries[id.0].facts = Arc::new([Facts { shape, ..Facts::default() }]);
+        Ok(id.output(0))
+    }
+
+    /// For adding functions that new nodes call.
+    pub(crate) fn library_mut(&mut self) -> &mut Library {
+        &mut self.original.graph.library
     }
 
     pub(crate) fn constant_op(&self, value: Tensor) -> Result<Arc<BoundOp>> {

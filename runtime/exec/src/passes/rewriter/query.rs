@@ -3,8 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use runnel_core::{
-    AttrValue, BoundOp, DType, Definition, Facts, NodeId, NodeSpec, PartialShape, Port, Result,
-    Tensor, TensorAttr,
+    AttrValue, BoundOp, DType, Definition, Facts, Library, NodeId, NodeSpec, PartialShape, Port,
+    Result, Tensor, TensorAttr,
 };
 
 use super::Rewriter;
@@ -26,6 +26,10 @@ impl Rewriter<'_> {
 
     pub(crate) fn input(&self, id: NodeId, slot: usize) -> Port {
         self.node(id).inputs[slot]
+    }
+
+    pub(crate) fn library(&self) -> &Library {
+        &self.original.graph.library
     }
 
     pub(crate) fn is_live(&self, id: NodeId) -> bool {
