@@ -11,6 +11,7 @@ pub use runnel_cuda::report as cuda_report;
 pub use runnel_exec as exec;
 use runnel_exec::eager::{Context, ContextOptions};
 pub use runnel_exec::{GraphEmitter, ImportOptions, Imported, PartialRun, Source};
+pub use runnel_ops::{add_with, zeros_like_with};
 pub use runnel_proto as proto;
 use runnel_proto::Bytes;
 pub use runnel_proto::{RunMetadata, RunOptions};

@@ -20,6 +20,7 @@ struct Entry {
     name: CString,
     device_type: CString,
     incarnation: u64,
+    memory_bytes: i64,
 }
 
 impl TF_DeviceList {
@@ -28,6 +29,7 @@ impl TF_DeviceList {
         let entries = devices.iter().map(|device| Entry {
             name: c_string(&device.name()),
             device_type: c_string(device.device_type()),
+            memory_bytes: device.memory_limit().map_or(NOMINAL_MEMORY_BYTES, u64::cast_signed),
             incarnation: INCARNATIONS.hash_one(ptr::from_ref(&**device).addr()).max(1),
         });
         new_handle(Self(entries.collect()))
@@ -105,7 +107,7 @@ pub unsafe extern "C" fn TF_DeviceListMemoryBytes(
     status: *mut TF_Status,
 ) -> i64 {
     // SAFETY: the caller vouches for non-null pointers.
-    unsafe { read(list, index, status, -1, |_| NOMINAL_MEMORY_BYTES) }
+    unsafe { read(list, index, status, -1, |entry| entry.memory_bytes) }
 }
 
 #[unsafe(no_mangle)]

@@ -1,16 +1,18 @@
 //! The definitions of ops, and their kernels.
 
+use std::collections::BTreeMap;
 use std::ffi::c_char;
 use std::ptr;
 
 use runnel::Result;
-use runnel::internal::core::{CPU, Graph, Op};
+use runnel::internal::core::{self, ANY_ACCELERATOR, CPU, Graph, Op};
 use runnel::internal::proto::{KernelDef, KernelList, OpDef, OpList};
 use runnel::internal::{exec, registry};
 
 use crate::boundary::{guard, text_argument};
 use crate::graph::with_graph;
 use crate::messages::{fill_buffer, new_buffer};
+use crate::plugins::{registered_op_def, type_constraint};
 use crate::{TF_Buffer, TF_Graph, TF_Status};
 
 fn sorted_ops() -> Result<Vec<&'static Op>> {
@@ -22,8 +24,7 @@ fn sorted_ops() -> Result<Vec<&'static Op>> {
 #[unsafe(no_mangle)]
 pub extern "C" fn TF_GetAllOpList() -> *mut TF_Buffer {
     guard(None, ptr::null_mut(), || {
-        let registry = registry()?;
-        let defs = sorted_ops()?.into_iter().map(|op| registry.schema(op.name())?.to_proto());
+        let defs = sorted_ops()?.into_iter().map(|op| registered_op_def(op.name()));
         new_buffer(&OpList { op: defs.collect::<Result<_>>()?, ..Default::default() })
     })
 }
@@ -47,16 +48,40 @@ pub unsafe extern "C" fn TF_GraphGetOpDef(
 pub(crate) fn op_def(graph: &Graph, name: &str) -> Result<OpDef> {
     match graph.library.get(name) {
         Some(function) => Ok(OpDef::clone(&function.def.signature)),
-        None => registry()?.schema(name)?.to_proto(),
+        None => registered_op_def(name),
     }
 }
 
-/// One entry for each chosen op that can run, since a kernel takes all the types of its op.
+/// A built-in CPU kernel takes all the types of its op, so it is one entry.
 fn kernels(is_chosen: impl Fn(&str) -> bool) -> Result<*mut TF_Buffer> {
     let ops = sorted_ops()?.into_iter().filter(|op| is_chosen(op.name()) && exec::can_run(op));
     let kernel =
         |op: &Op| KernelDef { op: op.name().into(), device_type: CPU.into(), ..Default::default() };
-    new_buffer(&KernelList { kernel: ops.map(kernel).collect(), ..Default::default() })
+    let mut list = KernelList { kernel: ops.map(kernel).collect(), ..Default::default() };
+    for (op, kernel) in registry()?.registered_kernels() {
+        if is_chosen(&op) && kernel.device_type != ANY_ACCELERATOR {
+            list.kernel.push(kernel_def(op, kernel)?);
+        }
+    }
+    list.kernel.sort_by(|a, b| a.op.cmp(&b.op));
+    new_buffer(&list)
+}
+
+fn kernel_def(op: String, kernel: &core::KernelDef) -> Result<KernelDef> {
+    let mut allowed = BTreeMap::<_, Vec<_>>::new();
+    for (name, dtype) in &kernel.constraints {
+        allowed.entry(name).or_default().push(*dtype);
+    }
+    let constraints = allowed.into_iter().map(|(name, types)| type_constraint(name, types));
+    Ok(KernelDef {
+        op,
+        device_type: kernel.device_type.clone(),
+        constraint: constraints.collect::<Result<_>>()?,
+        host_memory_arg: kernel.host_memory.clone(),
+        label: kernel.label.clone(),
+        priority: kernel.priority,
+        ..Default::default()
+    })
 }
 
 #[unsafe(no_mangle)]

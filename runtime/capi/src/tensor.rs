@@ -15,6 +15,7 @@ use crate::{TF_Buffer, TF_Status};
 /// What stands for the type of something that has none, or none that is known.
 pub(crate) const NO_DTYPE: c_int = 0;
 
+#[derive(Clone)]
 pub struct TF_Tensor {
     dtype: DType,
     shape: Shape,
@@ -35,7 +36,7 @@ impl TF_Tensor {
         Self::new(tensor.dtype(), tensor.shape().clone(), Memory::of_result(tensor)?)
     }
 
-    /// Shows the runtime's numbers without a copy, for the caller to read only.
+    /// Shows the runtime's numbers without a copy, even on a device. Only a kernel may write them.
     pub(crate) fn view_of(tensor: Tensor) -> Result<Self> {
         Self::new(tensor.dtype(), tensor.shape().clone(), Memory::view_of(tensor)?)
     }
@@ -44,7 +45,17 @@ impl TF_Tensor {
         Self::from_runtime(Tensor::zeros(dtype, shape)?)
     }
 
+    pub(crate) fn dtype(&self) -> DType {
+        self.dtype
+    }
+
+    /// The tensor in host memory.
     pub(crate) fn to_runtime(&self) -> Result<Tensor> {
+        self.to_kernel_tensor()?.moved_to(None)
+    }
+
+    /// The tensor wherever it is.
+    pub(crate) fn to_kernel_tensor(&self) -> Result<Tensor> {
         self.memory.to_tensor(self.dtype, &self.shape)
     }
 

@@ -86,8 +86,11 @@ impl Memory {
         if tensor.dtype().size().is_none() || tensor.is_empty() {
             return Self::of_result(tensor);
         }
-        let bytes = tensor.as_bytes()?;
-        let (data, len) = (bytes.as_ptr().cast_mut(), bytes.len());
+        let data = match tensor.device_memory() {
+            Some(memory) => memory.address().unwrap_or_default().cast(),
+            None => tensor.as_bytes()?.as_ptr().cast_mut(),
+        };
+        let len = tensor.len() * tensor.dtype().size().unwrap_or(0);
         Ok(Self { data, len, owner: Owner::Shared(tensor) })
     }
 
@@ -127,7 +130,9 @@ impl Memory {
             ItemKind::Handle => 0,
         };
         let needed = shape.element_count().saturating_mul(size);
-        let len = if self.data.is_null() { 0 } else { self.len };
+        // Some devices' memory has no address.
+        let is_absent = self.data.is_null() && !matches!(self.owner, Owner::Shared(_));
+        let len = if is_absent { 0 } else { self.len };
         ensure!(needed <= len, "shape {shape} of {dtype} needs {needed} bytes, but has {len}");
         Ok(())
     }
@@ -138,6 +143,9 @@ impl Memory {
         match (ItemKind::of(dtype), &self.owner) {
             (_, Owner::Shared(tensor)) if (tensor.dtype(), tensor.shape()) == (dtype, shape) => {
                 Ok(tensor.clone())
+            }
+            (_, Owner::Shared(tensor)) if !tensor.is_on(None) => {
+                tensor.clone().bitcast(dtype, shape)
             }
             // SAFETY: the clone keeps the bytes alive, and callers may not write during a call.
             (ItemKind::Bytes(_), _) => unsafe {

@@ -36,6 +36,7 @@ mod tables;
 mod unary;
 mod variables;
 
+pub use lists::{add_with, zeros_like_with};
 pub use support::CpuDevice;
 
 /// Every op, one list for each file.

@@ -4,7 +4,8 @@ use std::ffi::{c_char, c_int, c_uchar, c_void};
 use std::ptr;
 
 use runnel::internal::core::{
-    AttrKind, AttrValue, ByteString, FromAttr, Node, PartialShape, TensorAttr, ensure, error,
+    AttrKind, AttrValue, BoundOp, ByteString, FromAttr, Node, PartialShape, TensorAttr, ensure,
+    error,
 };
 use runnel::{Code, DType, Error, Result};
 
@@ -27,14 +28,14 @@ pub struct TF_AttrMetadata {
 impl TF_AttrMetadata {
     const BLANK: Self = Self { is_list: 0, list_size: -1, r#type: 0, total_size: -1 };
 
-    fn of(attr: &Attr) -> Self {
-        let declared = || Some(attr.node.op.schema().attr(attr.name)?.kind);
-        let kind = match attr.value {
+    pub(crate) fn of(op: &BoundOp, name: &str, value: &AttrValue) -> Self {
+        let declared = || Some(op.schema().attr(name)?.kind);
+        let kind = match value {
             AttrValue::Placeholder(_) => None,
             // Nothing says what an undeclared empty list is a list of.
             value => AttrKind::of(value).or_else(declared).or(Some(AttrKind::String)),
         };
-        let total_size = match attr.value {
+        let total_size = match value {
             AttrValue::String(string) => Some(string.len()),
             AttrValue::Strings(strings) => Some(strings.iter().map(Vec::len).sum()),
             AttrValue::Shape(shape) => shape.rank(),
@@ -43,8 +44,8 @@ impl TF_AttrMetadata {
         };
         let signed = |size: Option<usize>| size.map_or(-1, |size| size as i64);
         Self {
-            is_list: attr.value.list_len().is_some().into(),
-            list_size: signed(attr.value.list_len()),
+            is_list: value.list_len().is_some().into(),
+            list_size: signed(value.list_len()),
             r#type: type_number(kind),
             total_size: signed(total_size),
         }
@@ -101,13 +102,13 @@ unsafe fn read(
     });
 }
 
-pub(super) fn signed_sizes(shape: &PartialShape) -> Vec<i64> {
+pub(crate) fn signed_sizes(shape: &PartialShape) -> Vec<i64> {
     let dims = shape.dims().unwrap_or_default().iter();
     dims.map(|size| size.map_or(-1, |size| size as i64)).collect()
 }
 
 /// The items that there is room for.
-fn first<T>(items: &[T], room: c_int) -> &[T] {
+pub(crate) fn first<T>(items: &[T], room: c_int) -> &[T] {
     &items[..items.len().min(room.try_into().unwrap_or(0))]
 }
 
@@ -115,7 +116,11 @@ fn first<T>(items: &[T], room: c_int) -> &[T] {
 ///
 /// # Safety
 /// `storage` is null or has room for `room` elements.
-unsafe fn pack<T: Copy>(items: &[Vec<T>], storage: *mut T, room: usize) -> Result<Vec<*mut T>> {
+pub(crate) unsafe fn pack<T: Copy>(
+    items: &[Vec<T>],
+    storage: *mut T,
+    room: usize,
+) -> Result<Vec<*mut T>> {
     let all = items.concat();
     ensure!(all.len() <= room, "`storage` has room for {room}, but {} are needed", all.len());
     // SAFETY: the contract is the same.
@@ -132,7 +137,7 @@ unsafe fn pack<T: Copy>(items: &[Vec<T>], storage: *mut T, room: usize) -> Resul
 ///
 /// # Safety
 /// `handles` is null or has room for them.
-unsafe fn hand_over<T>(handles: *mut *mut T, values: Vec<T>) -> Result<()> {
+pub(crate) unsafe fn hand_over<T>(handles: *mut *mut T, values: Vec<T>) -> Result<()> {
     ensure!(values.is_empty() || !handles.is_null(), "the place for the result is null");
     // SAFETY: the contract is the same.
     unsafe { write_results(handles, values.into_iter().map(new_handle).collect(), "values") }
@@ -152,7 +157,7 @@ pub unsafe extern "C" fn TF_OperationGetAttrMetadata(
     // SAFETY: the caller vouches for non-null pointers.
     unsafe {
         read(oper, name, status, Code::InvalidArgument, |attr| {
-            metadata = TF_AttrMetadata::of(&attr);
+            metadata = TF_AttrMetadata::of(&attr.node.op, attr.name, attr.value);
             Ok(())
         });
     }

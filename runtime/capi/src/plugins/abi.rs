@@ -1,7 +1,5 @@
 //! What every plugin host needs: statuses that come back, and structs that say their own size.
 
-#![allow(dead_code)]
-
 use std::{mem, ptr};
 
 use runnel::Result;
@@ -19,6 +17,16 @@ pub(crate) fn with_status<T>(call: impl FnOnce(*mut TF_Status) -> T) -> Result<T
 /// Refuses a callback or another field that the plugin has left null, naming it.
 pub(crate) fn provided<T>(field: Option<T>, name: &str) -> Result<T> {
     field.ok_or_else(|| error!(FailedPrecondition, "the plugin must set {name}"))
+}
+
+/// A zeroed struct whose `struct_size`, its first field, is set. It is never freed, so the plugin
+/// may keep the address, and there is room after it for the fields that a later header may add.
+pub(crate) fn for_plugin_to_fill<T>() -> *mut T {
+    const SPARE_WORDS: usize = 64;
+    const { assert!(align_of::<T>() == align_of::<usize>()) };
+    let words = vec![0; size_of::<T>() / size_of::<usize>() + SPARE_WORDS].leak();
+    words[0] = size_of::<T>();
+    words.as_mut_ptr().cast()
 }
 
 /// A copy of a plugin's struct in which whatever lies past its `struct_size` is zero.

@@ -1,18 +1,27 @@
 //! The hosts for C plugins, and the loader that calls their entry points.
 
 pub(crate) mod abi;
+mod device;
 mod grappler;
+mod kernels;
+mod ops;
+mod pjrt;
 mod shared_library;
+mod stream_executor;
 
 use std::ffi::c_char;
 use std::ptr;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use device::plugin_device;
+pub use kernels::*;
+pub use ops::*;
+pub use pjrt::*;
 use runnel::Result;
 pub(crate) use shared_library::SharedLibrary;
 
-use crate::boundary::{c_str, delete, guard, lock, new_handle, required};
-use crate::{TF_Buffer, TF_Library, TF_Status};
+use crate::boundary::{c_str, delete, guard, lock, required};
+use crate::{TF_Library, TF_Status};
 
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn TF_LoadPluggableDeviceLibrary(
@@ -23,11 +32,10 @@ pub unsafe extern "C" fn TF_LoadPluggableDeviceLibrary(
     let (path, status) = unsafe { (c_str(path), status.as_mut()) };
     guard(status, ptr::null_mut(), || {
         // SAFETY: the caller vouches for the library's constructors and entry points.
-        unsafe {
+        TF_Library::load(|| unsafe {
             let library = SharedLibrary::open(required(path, "path")?)?;
-            outcome_of(library).get_or_init(|| initialize(library)).clone()?;
-        }
-        Ok(new_handle(TF_Library { ops: TF_Buffer::EMPTY }))
+            outcome_of(library).get_or_init(|| initialize(library)).clone().map(|()| library)
+        })
     })
 }
 
@@ -58,6 +66,8 @@ fn outcome_of(library: SharedLibrary) -> Outcome {
 unsafe fn initialize(library: SharedLibrary) -> Result<()> {
     // SAFETY: the caller vouches for the signatures.
     unsafe {
+        stream_executor::initialize(library)?;
+        pjrt::initialize(library)?;
         if let Some(init) = library.function::<unsafe extern "C" fn()>(c"TF_InitKernel") {
             init();
         }

@@ -11,6 +11,7 @@ mod variant;
 
 use runnel_core::{DType, Op, Result, Tensor, ensure, error, invalid};
 pub(crate) use variant::{add_variants, zeros_like};
+pub use variant::{add_with, zeros_like_with};
 
 pub(crate) const OPS: &[Op] = &[
     list::EMPTY,

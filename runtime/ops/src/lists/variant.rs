@@ -106,23 +106,32 @@ pub(super) fn add(sum: Tensor, other: &Tensor) -> Result<Tensor> {
         pairs.for_each(|(sum, &other)| *sum = sum.plus(other));
         Ok(())
     }
-    let dtype = sum.dtype();
-    ensure!(
-        (dtype, sum.shape()) == (other.dtype(), other.shape()),
-        "cannot add {sum:?} to {other:?}"
-    );
-    // A list's elements may be on a device.
-    let (mut sum, other) = (widen(sum.moved_to(None)?)?, widen(other.clone().moved_to(None)?)?);
-    if dtype == DType::Variant {
-        let mut pairs = sum.items_mut::<Handle>()?.iter_mut().zip(other.items()?);
-        pairs.try_for_each(|(sum, other)| add_handles(sum, other))?;
-    } else {
+    add_with(sum, other, &|sum, other| {
+        let dtype = sum.dtype();
+        // A list's elements may be on a device.
+        let (mut sum, other) = (widen(sum.moved_to(None)?)?, widen(other.clone().moved_to(None)?)?);
         dispatch!(sum.dtype(), T in numbers => add_numbers::<T>(&mut sum, &other))?;
-    }
-    narrow(sum, dtype)
+        narrow(sum, dtype)
+    })
 }
 
-fn add_handles(sum: &mut Handle, other: &Handle) -> Result<()> {
+type Adder<'a> = &'a dyn Fn(Tensor, &Tensor) -> Result<Tensor>;
+
+/// Adds two variants, leaving the tensors of numbers inside them to `numbers`.
+pub fn add_with(mut sum: Tensor, other: &Tensor, numbers: Adder) -> Result<Tensor> {
+    ensure!(
+        (sum.dtype(), sum.shape()) == (other.dtype(), other.shape()),
+        "cannot add {sum:?} to {other:?}"
+    );
+    if sum.dtype() != DType::Variant {
+        return numbers(sum, other);
+    }
+    let mut pairs = sum.items_mut::<Handle>()?.iter_mut().zip(other.items()?);
+    pairs.try_for_each(|(sum, other)| add_handles(sum, other, numbers))?;
+    Ok(sum)
+}
+
+fn add_handles(sum: &mut Handle, other: &Handle, numbers: Adder) -> Result<()> {
     if let Ok(other) = other.get::<Optional>() {
         let sum = sum.make_mut::<Optional>()?;
         let values = match (sum.values.take(), &other.values) {
@@ -132,7 +141,9 @@ fn add_handles(sum: &mut Handle, other: &Handle) -> Result<()> {
                 return Err(invalid!("cannot add optionals that hold different numbers of values"));
             }
         };
-        *sum = Optional::of(values.map(|(own, other)| add(own, other)).collect::<Result<_>>()?)?;
+        *sum = Optional::of(
+            values.map(|(own, other)| add_with(own, other, numbers)).collect::<Result<_>>()?,
+        )?;
         return Ok(());
     }
     let (sum, other) = (sum.make_mut::<TensorList>()?, other.get::<TensorList>()?);
@@ -143,7 +154,7 @@ fn add_handles(sum: &mut Handle, other: &Handle) -> Result<()> {
     sum.nesting.0 = sum.nesting.0.max(other.nesting.0);
     for (own, other) in sum.items.iter_mut().zip(&other.items) {
         *own = match (own.take(), other) {
-            (Some(own), Some(other)) => Some(add(own, other)?),
+            (Some(own), Some(other)) => Some(add_with(own, other, numbers)?),
             (own, other) => own.or_else(|| other.clone()),
         };
     }
@@ -152,10 +163,18 @@ fn add_handles(sum: &mut Handle, other: &Handle) -> Result<()> {
 
 /// For a variant, one of the same kind with zeros in place of each tensor.
 pub(crate) fn zeros_like(tensor: &Tensor) -> Result<Tensor> {
+    zeros_like_with(tensor, &|numbers| Tensor::zeros(numbers.dtype(), numbers.shape()))
+}
+
+/// [`zeros_like`], leaving the tensors of numbers to `numbers`.
+pub fn zeros_like_with(
+    tensor: &Tensor,
+    numbers: &dyn Fn(&Tensor) -> Result<Tensor>,
+) -> Result<Tensor> {
     match tensor.dtype() {
         DType::Variant => {}
         DType::Resource => return Err(crate::support::unsupported(DType::Resource)),
-        dtype => return Tensor::zeros(dtype, tensor.shape()),
+        _ => return numbers(tensor),
     }
     let mut zeros = tensor.clone();
     for handle in zeros.items_mut::<Handle>()? {
@@ -165,7 +184,7 @@ pub(crate) fn zeros_like(tensor: &Tensor) -> Result<Tensor> {
             handle.make_mut::<TensorList>()?.items.iter_mut().flatten().collect()
         };
         for tensor in held {
-            *tensor = zeros_like(tensor)?;
+            *tensor = zeros_like_with(tensor, numbers)?;
         }
     }
     Ok(zeros)
