@@ -657,7 +657,7 @@ typedef struct TF_Library TF_Library;
 TF_CAPI_EXPORT TF_Library* TF_LoadLibrary(const char* path, TF_Status* status);
 TF_CAPI_EXPORT void TF_DeleteLibraryHandle(TF_Library* library);
 
-/* The OpList of what the library registered. It is empty, since no function here registers ops. */
+/* The OpList of what the library registered, which lasts as long as the handle. */
 TF_CAPI_EXPORT TF_Buffer TF_GetOpList(TF_Library* library);
 
 /* Loads a library with a TF_InitPlugin, and serves its schemes from then on. Gives
