@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use runnel_core::{
-    Attrs, Graph, KernelContext, Node, NodeId, NodeSpec, Op, Pass, Port, Registry, Result,
+    Attrs, Facts, Graph, KernelContext, Node, NodeId, NodeSpec, Op, Pass, Port, Registry, Result,
     Subgraph, Tensor, ensure,
 };
 
@@ -114,10 +114,11 @@ impl MergeReductions {
                 instances.entry(keys).or_default().push(node);
             }
         }
+        let facts = infer(graph);
         let mut alike: BTreeMap<Likeness, Vec<Vec<&Node>>> = BTreeMap::new();
         for ([size, group_key, _], mut members) in instances {
             members.sort_by_key(|&node| &node.device);
-            if let Some(likeness) = likeness(graph, depths, [size, group_key], &members) {
+            if let Some(likeness) = likeness(&facts, depths, [size, group_key], &members) {
                 alike.entry(likeness).or_default().push(members);
             }
         }
@@ -150,13 +151,14 @@ impl MergeReductions {
 
 /// `None` unless `members` are a whole group, with small tensors, and agree with each other.
 fn likeness<'a>(
-    graph: &Graph,
+    facts: &[Arc<[Facts]>],
     depths: &[Option<usize>],
     group: [i64; 2],
     members: &[&'a Node],
 ) -> Option<Likeness<'a>> {
     let describe = |node: &'a Node| {
-        let (op, shape) = (&node.op, graph.facts(node.inputs[0]).shape.to_shape()?);
+        let (op, input) = (&node.op, node.inputs[0]);
+        let shape = facts[input.node.0].get(input.index)?.shape.to_shape()?;
         let (merge_op, final_op) =
             (op.attrs().get("merge_op").ok()?, op.attrs().get("final_op").ok()?);
         Some(([op.name(), op.input_types()[0].dtype.name(), merge_op, final_op], shape))
@@ -167,6 +169,19 @@ fn likeness<'a>(
         && members.iter().all(|node| describe(node).as_ref() == Some(&first));
     let members = members.iter().map(|node| Some((&*node.device, depths[node.id().0]?)));
     is_whole.then_some(Likeness { group, op: first.0, members: members.collect::<Option<_>>()? })
+}
+
+/// The facts of each node. A specializer may be given a graph in which only the feeds have any.
+fn infer(graph: &Graph) -> Vec<Arc<[Facts]>> {
+    let (mut all, unknown) = (Vec::<Arc<[Facts]>>::new(), Facts::default());
+    for node in graph.nodes() {
+        let of = |port: &Port| all.get(port.node.0).and_then(|it| it.get(port.index));
+        let inputs = Vec::from_iter(node.inputs.iter().map(|port| of(port).unwrap_or(&unknown)));
+        let inferred = || Facts::infer(&node.op, &inputs).unwrap_or_default().into();
+        let facts = if node.facts().is_empty() { inferred() } else { node.facts().clone() };
+        all.push(facts);
+    }
+    all
 }
 
 /// For each node, the most reductions on a path to it. `None` past TensorFlow 1 control flow, where

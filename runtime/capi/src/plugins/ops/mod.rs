@@ -18,6 +18,7 @@ pub use self::shapes::*;
 use super::abi::with_status;
 use crate::TF_Status;
 use crate::boundary::{delete, guard, lock, new_handle, required, text_argument};
+use crate::log::{self, Level};
 
 type ShapeFunction = unsafe extern "C" fn(*mut TF_ShapeInferenceContext, *mut TF_Status);
 
@@ -40,7 +41,7 @@ pub(crate) fn collecting_ops<T>(load: impl FnOnce() -> T) -> (T, Vec<OpDef>) {
 /// A library's constructors and `TF_InitKernel` have no status to pass a failed registration on in.
 pub(super) fn warn_if_loading(error: &runnel::Error) {
     if COLLECTED.with_borrow(Option::is_some) {
-        eprintln!("warning: a plugin's registration failed: {error}");
+        log::write(Level::Warning, format!("a plugin's registration failed: {error}").as_bytes());
     }
 }
 
