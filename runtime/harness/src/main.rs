@@ -2,6 +2,7 @@
 
 mod array;
 mod bench;
+mod check;
 mod client;
 mod compare;
 mod generate;
@@ -24,7 +25,7 @@ use crate::client::Library;
 use crate::compare::{Verdict, worker};
 use crate::output::{print, printable};
 
-/// Inspect, run, time and compare TensorFlow models, through any library with TensorFlow's C API
+/// Inspect, run, time and compare TensorFlow models, and check plugins, through any library with TensorFlow's C API
 #[derive(Parser)]
 #[command(name = "runnel", version)]
 struct Cli {
@@ -53,6 +54,8 @@ enum Command {
     Bench(bench::Args),
     /// Call a model on this library and on the one given with --lib, and find where they differ
     Compare(compare::Args),
+    /// Test a plugin, or run conformance cases
+    Check(check::Args),
 }
 
 fn main() -> ExitCode {
@@ -70,6 +73,7 @@ fn execute(cli: &Cli) -> Result<ExitCode> {
         Command::Run(args) => print(&run::run(args, &library()?)?, cli.json)?,
         Command::Bench(args) => print(&bench::run(args, &library()?)?, cli.json)?,
         Command::Compare(args) => return compare(cli, args),
+        Command::Check(args) => return check::run(args, cli.lib.as_deref(), cli.json),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -42,13 +42,14 @@ const FILE_WRITERS: [&str; 5] = ["MergeV2Checkpoints", "Save", "SaveSlices", "Sa
 #[group(id = "model_args")]
 pub struct Args {
     /// A SavedModel's folder, or a frozen graph in binary or text format
-    model: PathBuf,
+    pub model: PathBuf,
 
     /// The tags of the SavedModel's graph, separated by commas [default: serve]
     #[arg(long, value_delimiter = ',')]
-    tags: Option<Vec<String>>,
+    pub tags: Option<Vec<String>>,
 }
 
+#[derive(Clone)]
 pub enum Origin {
     SavedModel {
         folder: PathBuf,

@@ -12,6 +12,10 @@ use serde::Serialize;
 /// Prints `report` as JSON or as text.
 pub fn print(report: &(impl Serialize + Display), as_json: bool) -> Result<()> {
     let text = if as_json { serde_json::to_string_pretty(report)? } else { report.to_string() };
+    print_text(&text)
+}
+
+pub fn print_text(text: &str) -> Result<()> {
     match writeln!(io::stdout(), "{}", text.trim_end()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write the report"),

@@ -24,15 +24,15 @@ pub struct Args {
 
     /// The signature to call [default: serving_default, or the only one]
     #[arg(short, long, value_name = "NAME")]
-    signature: Option<String>,
+    pub signature: Option<String>,
 
     /// A .npy, .npz or JSON file, or JSON itself; may be repeated
     #[arg(short, long, value_name = "[NAME=]FILE")]
-    input: Vec<OsString>,
+    pub input: Vec<OsString>,
 
     /// An output of the signature, or any tensor of the graph; may be repeated [default: every output]
     #[arg(long, value_name = "NAME")]
-    fetch: Vec<String>,
+    pub fetch: Vec<String>,
 
     /// How many threads may work on one op [default: the library's choice]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]

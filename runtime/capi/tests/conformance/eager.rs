@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::ffi::{c_char, c_int};
 use std::ptr;
 
+use runnel_cases::{Input, Node};
 use serde_json::Value;
 use tensorflow::*;
 
-use crate::cases::{Input, Node};
 use crate::client::{Failure, Owned, c_string, checked, read, write};
 use crate::tensor::Tensor;
 

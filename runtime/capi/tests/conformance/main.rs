@@ -1,6 +1,5 @@
 //! Holds the C API to TensorFlow's recorded answers. See tests/conformance/README.md.
 
-mod cases;
 mod client;
 mod eager;
 mod tensor;
@@ -9,14 +8,14 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
+use runnel_cases::{Case, Step};
 
-use crate::cases::{Case, Step};
 use crate::client::{Failure, Session};
 use crate::tensor::Tensor;
 
 fn main() -> ExitCode {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/conformance");
-    let cases = cases::load(&root);
+    let cases = runnel_cases::load(&root).expect("the cases");
     assert!(!cases.is_empty(), "{} has no cases", root.display());
     // Some cases save a checkpoint under a relative name.
     let scratch = tempfile::tempdir().expect("a temporary folder");
@@ -78,15 +77,13 @@ fn expect<T>(code: Option<&str>, result: Result<T, Failure>) -> Result<Option<T>
 fn open(case: &Case) -> Result<Session, Failure> {
     match &case.saved_model {
         Some(folder) => Session::load(&case.folder.join(folder), &case.tags),
-        None => Session::import(&case.graph_def()),
+        None => Session::import(&case.graph_def().expect("the case's graph")),
     }
 }
 
 fn run(session: &Session, case: &Case, step: &Step) -> Result<(), Failure> {
-    if let Some(signature) = &step.signature
-        && !session.meta_graph.windows(signature.len()).any(|it| it == signature.as_bytes())
-    {
-        return Err(Failure::Other(format!("the MetaGraphDef lacks the signature {signature}")));
+    if !step.has_its_signature_in(&session.meta_graph) {
+        return Err(Failure::Other("the MetaGraphDef lacks the signature".into()));
     }
     compare(case, step, |feeds, fetches| session.run(feeds, fetches, &step.targets))
 }
@@ -97,12 +94,13 @@ fn compare(
     step: &Step,
     run: impl FnOnce(&[(&str, Tensor)], &[&str]) -> Result<Vec<Tensor>, Failure>,
 ) -> Result<(), Failure> {
-    let feeds = step.feeds.iter().map(|(name, entry)| (name.as_str(), case.tensor(entry)));
+    let feeds =
+        step.feeds.iter().map(|(name, entry)| (name.as_str(), Tensor::recorded(case, entry)));
     let fetches: Vec<&str> = step.fetches.keys().map(String::as_str).collect();
     let results = run(&feeds.collect::<Vec<_>>(), &fetches)?;
     for ((name, entry), got) in step.fetches.iter().zip(results) {
         if let Some(entry) = entry {
-            tensor::compare(&got, &case.tensor(entry), entry.tol)
+            tensor::compare(&got, &Tensor::recorded(case, entry), entry.tol)
                 .map_err(|why| Failure::Other(format!("{name}: {why}")))?;
         }
     }

@@ -4,6 +4,7 @@ use std::fmt::Debug;
 
 use half::{bf16, f16};
 use runnel::DType;
+use runnel_cases::{Case, Entry};
 
 /// Row-major and little-endian. Each string is a `u32` length and its bytes.
 pub struct Tensor {
@@ -13,6 +14,17 @@ pub struct Tensor {
 }
 
 impl Tensor {
+    pub fn recorded(case: &Case, entry: &Entry) -> Self {
+        let dtype = match entry.dtype.as_str() {
+            "float16" => DType::F16,
+            "float32" => DType::F32,
+            "float64" => DType::F64,
+            name => DType::from_name(name).unwrap_or_else(|| panic!("{name} is not a dtype")),
+        };
+        let data = case.bytes(entry.at).expect("the tensor's bytes").into();
+        Self { dtype, shape: entry.shape.clone(), data }
+    }
+
     pub fn of_strings<'a>(shape: Vec<i64>, strings: impl Iterator<Item = &'a [u8]>) -> Self {
         let stored = strings.flat_map(|it| [&(it.len() as u32).to_le_bytes(), it].concat());
         Self { dtype: DType::String, shape, data: stored.collect() }
@@ -20,16 +32,10 @@ impl Tensor {
 
     /// The bytes of each element.
     pub fn elements(&self) -> Vec<&[u8]> {
-        if let Some(size) = self.dtype.size() {
-            return self.data.chunks(size).collect();
+        match self.dtype.size() {
+            Some(size) => self.data.chunks(size).collect(),
+            None => runnel_cases::strings(&self.data),
         }
-        let (mut strings, mut rest) = (Vec::new(), &self.data[..]);
-        while let Some((length, after)) = rest.split_first_chunk() {
-            let (string, after) = after.split_at(u32::from_le_bytes(*length) as usize);
-            strings.push(string);
-            rest = after;
-        }
-        strings
     }
 
     /// Floats widened, and complex numbers as two values each; `None` for other types.

@@ -48,8 +48,12 @@ const TYPES: [(i32, &str, Kind, usize); 23] = [
 
 impl DType {
     pub const FLOAT32: Self = Self(1);
+    pub const INT32: Self = Self(3);
+    pub const UINT8: Self = Self(4);
     pub const STRING: Self = Self(7);
+    pub const BOOL: Self = Self(10);
     pub const BFLOAT16: Self = Self(14);
+    pub const RESOURCE: Self = Self(20);
 
     /// TensorFlow 1 numbers a reference to a variable as its type plus 100.
     pub fn of_tensor(number: i32) -> Self {
@@ -58,6 +62,10 @@ impl DType {
 
     pub fn find(kind: Kind, size: usize) -> Option<Self> {
         TYPES.iter().find(|row| (row.2, row.3) == (kind, size)).map(|row| Self(row.0))
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        TYPES.iter().find(|row| row.1 == name).map(|row| Self(row.0))
     }
 
     fn row(self) -> (i32, &'static str, Kind, usize) {

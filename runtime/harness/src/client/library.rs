@@ -3,10 +3,13 @@
 use std::collections::HashSet;
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::path::{self, Path, PathBuf};
-use std::{env, mem, slice};
+use std::{env, slice};
 
-use anyhow::{Context, Result, anyhow, bail};
-use runnel_proto::{Bytes, KernelList, OpDef, OpList};
+use anyhow::{Context, Result, anyhow};
+use libloading::os::unix;
+use runnel_proto::{Bytes, KernelDef, KernelList, OpDef, OpList};
+
+use super::status::{Code, Status};
 
 const FILE_NAMES: [&str; 2] = ["libtensorflow.so", "libtensorflow.so.2"];
 
@@ -43,13 +46,15 @@ macro_rules! functions {
         /// The functions that the command calls.
         #[allow(non_snake_case)]
         pub struct Library {
+            /// Never unloaded: the functions are copied out, and the library may start threads.
+            loaded: &'static unix::Library,
             $(pub $name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
         }
 
         impl Library {
-            fn resolve(library: &libloading::Library) -> Result<Self, libloading::Error> {
+            fn resolve(loaded: &'static unix::Library) -> Result<Self, libloading::Error> {
                 // SAFETY: the signatures are those of TensorFlow's headers.
-                unsafe { Ok(Self { $($name: *library.get(stringify!($name).as_bytes())?,)* }) }
+                unsafe { Ok(Self { loaded, $($name: *loaded.get(stringify!($name).as_bytes())?,)* }) }
             }
         }
     };
@@ -69,6 +74,8 @@ functions! {
     TF_OperationNumOutputs(Handle) -> c_int;
     TF_OperationOutputType(Output) -> c_int;
     TF_ImportGraphDefOptionsAddInputMapping(Handle, *const c_char, c_int, Output);
+    TF_GraphGetTensorNumDims(Handle, Output, Handle) -> c_int;
+    TF_GraphGetTensorShape(Handle, Output, *mut i64, c_int, Handle);
     TF_NewImportGraphDefOptions() -> Handle;
     TF_DeleteImportGraphDefOptions(Handle);
     TF_GraphImportGraphDef(Handle, *const Buffer, Handle, Handle);
@@ -84,6 +91,10 @@ functions! {
         *const Handle, c_int, Handle, Handle
     );
     TF_DeleteSession(Handle, Handle);
+    TF_SessionListDevices(Handle, Handle) -> Handle;
+    TF_DeleteDeviceList(Handle);
+    TF_DeviceListCount(Handle) -> c_int;
+    TF_DeviceListType(Handle, c_int, Handle) -> *const c_char;
     TF_AllocateTensor(c_int, *const i64, c_int, usize) -> Handle;
     TF_DeleteTensor(Handle);
     TF_TensorType(Handle) -> c_int;
@@ -109,13 +120,21 @@ impl Library {
             None => find().map_err(|error| anyhow!("{error}; name one with --lib"))?,
         };
         // SAFETY: loading runs the library's constructors, which is what the user asked for.
-        let library = unsafe { libloading::Library::new(&path) };
-        let library = library.context("cannot load the library")?;
-        let functions = Self::resolve(&library)
-            .with_context(|| format!("{} does not have TensorFlow's C API", path.display()))?;
-        // Never unloaded: the functions are copied out, and the library may start threads.
-        mem::forget(library);
-        Ok(functions)
+        // Plugins find its functions only if they are global.
+        let library =
+            unsafe { unix::Library::open(Some(&path), unix::RTLD_LAZY | unix::RTLD_GLOBAL) };
+        Self::resolve(Box::leak(Box::new(library.context("cannot load the library")?)))
+            .with_context(|| format!("{} does not have TensorFlow's C API", path.display()))
+    }
+
+    /// A function that not every library has.
+    ///
+    /// # Safety
+    /// `F` is the type of a pointer to it.
+    pub unsafe fn function<F: Copy>(&self, name: &str) -> Result<F> {
+        // SAFETY: the caller vouches for the type.
+        let found = unsafe { self.loaded.get::<F>(name.as_bytes()) };
+        found.map(|function| *function).map_err(|_| anyhow!("the library has no {name}"))
     }
 
     pub fn version(&self) -> String {
@@ -132,13 +151,17 @@ impl Library {
 
     /// The ops for which the library has a kernel.
     pub fn ops_with_kernels(&self) -> Result<HashSet<String>> {
+        Ok(self.kernels()?.into_iter().map(|kernel| kernel.op).collect())
+    }
+
+    pub fn kernels(&self) -> Result<Vec<KernelDef>> {
         // SAFETY: the function returns a buffer that is ours to delete.
         let bytes = self.checked(|status| unsafe {
             self.take_buffer((self.TF_GetAllRegisteredKernels)(status))
         })?;
         let list: KernelList =
             runnel_proto::decode(bytes).context("the library's kernel list is damaged")?;
-        Ok(list.kernel.into_iter().map(|kernel| kernel.op).collect())
+        Ok(list.kernel)
     }
 
     /// Copies the contents of a `TF_Buffer`, and deletes it.
@@ -155,7 +178,7 @@ impl Library {
         }
     }
 
-    /// Makes a call with a new status, which becomes the error if it is not OK.
+    /// Makes a call with a new status, which becomes a [`Status`] error if it is not OK.
     pub fn checked<T>(&self, call: impl FnOnce(Handle) -> T) -> Result<T> {
         // SAFETY: the status is live until the end of the block.
         unsafe {
@@ -163,7 +186,10 @@ impl Library {
             let result = call(status.handle);
             match (self.TF_GetCode)(status.handle) {
                 0 => Ok(result),
-                _ => bail!(text((self.TF_Message)(status.handle))),
+                code => {
+                    let message = text((self.TF_Message)(status.handle));
+                    Err(Status { code: Code(code), message }.into())
+                }
             }
         }
     }
@@ -214,7 +240,7 @@ pub unsafe fn bytes_at<'a>(data: *const u8, length: usize) -> &'a [u8] {
 
 /// # Safety
 /// `pointer` is a live C string.
-unsafe fn text(pointer: *const c_char) -> String {
+pub unsafe fn text(pointer: *const c_char) -> String {
     // SAFETY: the caller vouches for the string.
     unsafe { CStr::from_ptr(pointer) }.to_string_lossy().into_owned()
 }

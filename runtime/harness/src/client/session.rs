@@ -6,9 +6,9 @@ use std::path::Path;
 use std::ptr;
 
 use anyhow::{Context, Result, ensure};
-use runnel_proto::{ConfigProto, Message, RunMetadata, RunOptions};
+use runnel_proto::{Bytes, ConfigProto, Message, RunMetadata, RunOptions};
 
-use super::library::{Buffer, Handle, Library, Output, Owned};
+use super::library::{Buffer, Handle, Library, Output, Owned, text};
 use super::tensor::Tensor;
 use crate::array::{Array, DType};
 use crate::graph::split_tensor_name;
@@ -21,11 +21,27 @@ pub struct Session<'a> {
     library: &'a Library,
     graph: Owned,
     handle: Handle,
+    /// Serialized; empty unless it is a SavedModel's.
+    pub meta_graph: Bytes,
 }
 
 impl<'a> Session<'a> {
     /// With `threads`, each op may use that many, and ops run one at a time.
     pub fn load(library: &'a Library, model: &Model, threads: Option<u16>) -> Result<Self> {
+        let config = threads.map(|threads| ConfigProto {
+            intra_op_parallelism_threads: threads.into(),
+            inter_op_parallelism_threads: 1,
+            ..ConfigProto::default()
+        });
+        Self::open(library, &model.origin, config.as_ref())
+            .with_context(|| format!("cannot load {}", model.path.display()))
+    }
+
+    pub fn open(
+        library: &'a Library,
+        origin: &Origin,
+        config: Option<&ConfigProto>,
+    ) -> Result<Self> {
         // SAFETY: each is a matching pair of functions.
         let (graph, options) = unsafe {
             (
@@ -33,50 +49,49 @@ impl<'a> Session<'a> {
                 Owned::new(library.TF_NewSessionOptions, library.TF_DeleteSessionOptions),
             )
         };
-        if let Some(threads) = threads {
-            let config = ConfigProto {
-                intra_op_parallelism_threads: threads.into(),
-                inter_op_parallelism_threads: 1,
-                ..ConfigProto::default()
-            };
-            let config = config.encode_to_vec();
+        if let Some(config) = config.map(Message::encode_to_vec) {
             // SAFETY: the options are live, and the pointer and length are those of `config`.
             library.checked(|status| unsafe {
                 (library.TF_SetConfig)(options.handle, config.as_ptr(), config.len(), status)
             })?;
         }
-        let mut session = Self { library, graph, handle: ptr::null_mut() };
-        let handle = match &model.origin {
-            Origin::SavedModel { folder, tags } => session.restore(&options, folder, tags),
-            Origin::GraphDef(bytes) => session.import(bytes, &[]).and_then(|()| {
+        let mut session =
+            Self { library, graph, handle: ptr::null_mut(), meta_graph: Bytes::new() };
+        session.handle = match origin {
+            Origin::SavedModel { folder, tags } => session.restore(&options, folder, tags)?,
+            Origin::GraphDef(bytes) => {
+                session.import(bytes, &[])?;
                 // SAFETY: the handles are live.
                 library.checked(|status| unsafe {
                     (library.TF_NewSession)(session.graph.handle, options.handle, status)
-                })
-            }),
+                })?
+            }
         };
-        session.handle = handle.with_context(|| format!("cannot load {}", model.path.display()))?;
         Ok(session)
     }
 
-    fn restore(&self, options: &Owned, folder: &Path, tags: &[String]) -> Result<Handle> {
+    fn restore(&mut self, options: &Owned, folder: &Path, tags: &[String]) -> Result<Handle> {
         let folder = CString::new(folder.as_os_str().as_bytes())?;
         let tags =
             tags.iter().map(|tag| CString::new(tag.as_str())).collect::<Result<Vec<_>, _>>()?;
         let pointers = Vec::from_iter(tags.iter().map(|tag| tag.as_ptr()));
         let tag_count = pointers.len().try_into()?;
-        // SAFETY: the handles and strings are live.
-        self.library.checked(|status| unsafe {
-            (self.library.TF_LoadSessionFromSavedModel)(
+        let library = self.library;
+        // SAFETY: the handles and strings are live, and the buffer is new.
+        library.checked(|status| unsafe {
+            let buffer = (library.TF_NewBuffer)();
+            let handle = (library.TF_LoadSessionFromSavedModel)(
                 options.handle,
                 ptr::null(),
                 folder.as_ptr(),
                 pointers.as_ptr(),
                 tag_count,
                 self.graph.handle,
-                ptr::null_mut(),
+                buffer,
                 status,
-            )
+            );
+            self.meta_graph = library.take_buffer(buffer);
+            handle
         })
     }
 
@@ -138,6 +153,37 @@ impl<'a> Session<'a> {
         Ok((0..count).map(|index| DType::of_tensor(number(index))).collect())
     }
 
+    /// What the graph knows of a tensor's shape.
+    pub fn shape(&self, tensor: &str) -> Result<Option<Vec<Option<usize>>>> {
+        let (library, graph, output) = (self.library, self.graph.handle, self.output(tensor)?);
+        // SAFETY: the handles are live, and there is room for a size on each axis.
+        unsafe {
+            let rank =
+                library.checked(|it| (library.TF_GraphGetTensorNumDims)(graph, output, it))?;
+            let Ok(mut sizes) = usize::try_from(rank).map(|rank| vec![0; rank]) else {
+                return Ok(None);
+            };
+            let room = sizes.as_mut_ptr();
+            library
+                .checked(|it| (library.TF_GraphGetTensorShape)(graph, output, room, rank, it))?;
+            Ok(Some(sizes.into_iter().map(|size| size.try_into().ok()).collect()))
+        }
+    }
+
+    /// The type of each device.
+    pub fn device_types(&self) -> Result<Vec<String>> {
+        let library = self.library;
+        // SAFETY: the session is live, and so is the list until its names have been copied.
+        unsafe {
+            let list = library.checked(|it| (library.TF_SessionListDevices)(self.handle, it))?;
+            let kind = |at| library.checked(|it| (library.TF_DeviceListType)(list, at, it));
+            let kinds =
+                (0..(library.TF_DeviceListCount)(list)).map(|at| Ok(text(kind(at)?))).collect();
+            (library.TF_DeleteDeviceList)(list);
+            kinds
+        }
+    }
+
     /// Readies a run from `feeds` to `fetches`, which are named as tensors.
     pub fn prepare(&self, feeds: &[(String, Array)], fetches: &[String]) -> Result<Call<'_>> {
         Ok(Call {
@@ -149,6 +195,7 @@ impl<'a> Session<'a> {
                 .collect::<Result<_>>()?,
             outputs: fetches.iter().map(|name| self.output(name)).collect::<Result<_>>()?,
             fetches: fetches.to_vec(),
+            targets: Vec::new(),
         })
     }
 }
@@ -170,9 +217,17 @@ pub struct Call<'a> {
     values: Vec<Tensor<'a>>,
     outputs: Vec<Output>,
     fetches: Vec<String>,
+    targets: Vec<Handle>,
 }
 
 impl<'a> Call<'a> {
+    /// Also runs these nodes, for their effects.
+    pub fn with_targets(mut self, nodes: &[String]) -> Result<Self> {
+        let operation = |node: &String| Ok(self.session.operation(split_tensor_name(node).0)?.0);
+        self.targets = nodes.iter().map(operation).collect::<Result<_>>()?;
+        Ok(self)
+    }
+
     pub fn run(&self) -> Result<Vec<Array>> {
         let results = self.call(None, ptr::null_mut())?;
         let copy = |(result, name): (&Tensor, _)| {
@@ -204,6 +259,7 @@ impl<'a> Call<'a> {
         let values = Vec::from_iter(self.values.iter().map(|value| value.handle));
         let mut results = vec![ptr::null_mut(); self.outputs.len()];
         let (input_count, output_count) = (values.len().try_into()?, results.len().try_into()?);
+        let target_count = self.targets.len().try_into()?;
         // SAFETY: the handles are live, and each array is as long as its count.
         library.checked(|status| unsafe {
             (library.TF_SessionRun)(
@@ -215,8 +271,8 @@ impl<'a> Call<'a> {
                 self.outputs.as_ptr(),
                 results.as_mut_ptr(),
                 output_count,
-                ptr::null(),
-                0,
+                self.targets.as_ptr(),
+                target_count,
                 metadata,
                 status,
             );

@@ -12,13 +12,13 @@ use crate::output::printable;
 /// Two floats agree if `|base - other| <= atol + rtol * |other|`. All else must be equal.
 #[derive(clap::Args)]
 pub struct Tolerance {
-    /// How far floats may differ, as a share of the other library's value
+    /// How far floats may differ, as a share of the value that they are compared with
     #[arg(long, value_name = "X", default_value_t = 1e-4, value_parser = parse_tolerance)]
-    rtol: f64,
+    pub rtol: f64,
 
     /// How far floats may differ besides that
     #[arg(long, value_name = "X", default_value_t = 1e-5, value_parser = parse_tolerance)]
-    atol: f64,
+    pub atol: f64,
 }
 
 fn parse_tolerance(text: &str) -> Result<f64> {
@@ -72,13 +72,20 @@ impl Tolerance {
     }
 }
 
+impl Difference {
+    /// With other names for the two sides.
+    pub fn between(&self, base_name: &str, other_name: &str) -> String {
+        let place = self.elements.zip(self.index.as_ref());
+        let place =
+            place.map(|(count, at)| format!("in {count} of its elements, first at {at:?}: "));
+        let [base, other] = [&self.base, &self.other].map(|value| printable(&value.to_string()));
+        format!("{}{base_name} {base:.80}, {other_name} {other:.80}", place.unwrap_or_default())
+    }
+}
+
 impl fmt::Display for Difference {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let (Some(elements), Some(index)) = (self.elements, &self.index) {
-            write!(f, "in {elements} of its elements, first at {index:?}: ")?;
-        }
-        let [base, other] = [&self.base, &self.other].map(|value| printable(&value.to_string()));
-        write!(f, "base {base:.80}, other {other:.80}")
+        f.write_str(&self.between("base", "other"))
     }
 }
 

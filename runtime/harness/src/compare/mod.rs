@@ -1,6 +1,6 @@
 //! `runnel compare`: whether two libraries give the same outputs, and where they first part.
 
-mod difference;
+pub mod difference;
 mod expand;
 pub mod worker;
 

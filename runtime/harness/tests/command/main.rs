@@ -1,6 +1,7 @@
 //! The `runnel` command, run as a user would.
 
 mod bench;
+mod check;
 mod compare;
 mod files;
 mod inspect;

@@ -81,6 +81,7 @@ static void append(const TF_WritableFile* file, const char* buffer, size_t n, TF
   errno = ENOSPC;
   works(write(DESCRIPTOR(file), buffer, n) == (ssize_t)n, "write", status);
 }
+static void finish(const TF_WritableFile* file, TF_Status* status) { /* Nothing is buffered. */ }
 static int64_t tell(const TF_WritableFile* file, TF_Status* status) {
   return lseek(DESCRIPTOR(file), 0, SEEK_END);
 }
@@ -194,6 +195,7 @@ void TF_InitPlugin(TF_FilesystemPluginInfo* info) {
   ops->writable_file_ops->cleanup = drop_writer;
   ops->writable_file_ops->append = append;
   ops->writable_file_ops->tell = tell;
+  ops->writable_file_ops->close = finish;
 
   ops->read_only_memory_region_ops = NEW(TF_ReadOnlyMemoryRegionOps);
   ops->read_only_memory_region_ops->cleanup = drop_region;

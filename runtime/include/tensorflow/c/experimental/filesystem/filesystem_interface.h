@@ -94,7 +94,8 @@ typedef struct TF_WritableFileOps {
   /* Gives TF_RESOURCE_EXHAUSTED if not all of the bytes fit. */
   void (*append)(const TF_WritableFile* file, const char* buffer, size_t n, TF_Status* status);
   int64_t (*tell)(const TF_WritableFile* file, TF_Status* status);
-  /* By default these three do nothing. A file is closed once, and then cleaned up. */
+  /* By default these three do nothing, but TensorFlow needs close. A file is closed once, and
+   * then cleaned up. */
   void (*flush)(const TF_WritableFile* file, TF_Status* status);
   void (*sync)(const TF_WritableFile* file, TF_Status* status);
   void (*close)(const TF_WritableFile* file, TF_Status* status);

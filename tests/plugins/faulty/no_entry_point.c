@@ -1,0 +1,2 @@
+// Finding: library/entry points: it has no entry point
+int answer(void) { return 42; }
