@@ -13,7 +13,8 @@ fn schemas_match_tensorflow() {
     let registry = runnel::internal::registry().unwrap();
 
     let mut differences = Vec::new();
-    for op in registry.ops() {
+    // The ops that passes put into graphs are our own.
+    for op in registry.ops().filter(|op| !op.name().starts_with("_Runnel")) {
         let name = op.name();
         let theirs = recorded.get(name).unwrap_or_else(|| panic!("TensorFlow has no op {name}"));
         let (ours, theirs) = (registry.schema(name).unwrap(), Schema::from_proto(theirs).unwrap());
