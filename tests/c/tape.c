@@ -163,9 +163,9 @@ static void bias_gradient(void* calls, const RNL_Backward* call, Handle* gradien
   if (++*(int*)calls == 2) TF_SetStatus(s, TF_ABORTED, "once is enough");
 }
 
-static void leaky_gradient(void* unused, const RNL_Backward* call, Handle* gradients, TF_Status* s) {
+static void leaky_gradient(void* data, const RNL_Backward* call, Handle* gradients, TF_Status* s) {
   float alpha;
-  (void)unused;
+  (void)data;
   RNL_OpAttrsGetFloats(call->attrs, "alpha", &alpha, 1, s);
   gradients[0] = number(alpha);
 }

@@ -36,7 +36,7 @@ static Tensor parameter(TF_ExecutionContext* trace, TF_DataType dtype) {
   return kept(TF_AddFunctionParameter(trace, dtype, (TF_Shape){-1, NULL}, status));
 }
 
-/* `b` may be NULL. Returns the first output, and appends all of them to `outputs` if it is given. */
+/* `b` may be NULL. Returns the first output, and appends them all to `outputs`, if given. */
 static Tensor apply(TF_ExecutionContext* ctx, const char* type, Tensor a, Tensor b,
                     TF_OutputList* outputs) {
   TF_AbstractOp* op = TF_NewAbstractOp(ctx);
@@ -129,7 +129,8 @@ static void effects_keep_their_order(void) {
   TF_DeleteOutputList(outputs);
   TF_DeleteAbstractOp(read);
 
-  TFE_Op* create = TFE_NewOp(TF_ExecutionContextGetTFEContext(eager, status), "VarHandleOp", status);
+  TFE_Context* ctx = TF_ExecutionContextGetTFEContext(eager, status);
+  TFE_Op* create = TFE_NewOp(ctx, "VarHandleOp", status);
   TFE_OpSetAttrType(create, "dtype", TF_FLOAT);
   TFE_OpSetAttrShape(create, "shape", NULL, -1, status);
   Handle handle;
@@ -142,7 +143,8 @@ static void effects_keep_their_order(void) {
 
 static void a_traced_tensor_serves_only_its_own_trace(void) {
   TF_ExecutionContext* eager = new_eager();
-  TF_ExecutionContext *own = TF_CreateFunction("F", status), *other = TF_CreateFunction("G", status);
+  TF_ExecutionContext* own = TF_CreateFunction("F", status);
+  TF_ExecutionContext* other = TF_CreateFunction("G", status);
   Tensor x = parameter(own, TF_FLOAT);
   EXPECT(!apply(eager, "Neg", x, NULL, NULL));
   EXPECT_STATUS(TF_INVALID_ARGUMENT, "input 0 of Neg: it is a traced tensor");

@@ -48,9 +48,10 @@ pub unsafe extern "C" fn RNL_TapeWatch(
     handle: *mut TFE_TensorHandle,
     status: Option<&mut TF_Status>,
 ) {
-    // SAFETY: the caller vouches for a non-null pointer.
     guard(status, (), || {
-        required(tape, "tape")?.0.watch(&unsafe { handle_argument(handle, "handle") }?)
+        // SAFETY: the caller vouches for a non-null pointer.
+        let handle = unsafe { handle_argument(handle, "handle") }?;
+        required(tape, "tape")?.0.watch(&handle)
     });
 }
 

@@ -79,12 +79,14 @@ struct Sample<'a> {
     slopes: &'a [f32],
 }
 
-/// Calls `visit` with each sample, and a function that gives the offset of a pixel of its image.
+/// Where the pixel in a row and a column of a sample's image begins.
+type Offset<'a> = &'a dyn Fn(usize, usize) -> usize;
+
 fn for_each_sample(
     cx: &KernelContext,
     boxes: usize,
     [batch, height, width, channels]: [usize; 4],
-    visit: &mut dyn FnMut(Sample, &dyn Fn(usize, usize) -> usize),
+    visit: &mut dyn FnMut(Sample, Offset),
 ) -> Result<()> {
     let (boxes, origins) = read_boxes(&cx.inputs()[boxes..], [batch, height, width])?;
     let [_, rows, cols, _] = cx.input(0).dims("grads")?;

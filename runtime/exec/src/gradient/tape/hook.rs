@@ -121,9 +121,10 @@ impl Context {
 
 /// What has been worked out for ops, each with some flags. A context binds each op once, so an
 /// op's address will do as its key for as long as it is held here.
-pub(super) struct Memo<T>(Mutex<HashMap<MemoKey, (Arc<BoundOp>, Arc<T>)>>);
+pub(super) struct Memo<T>(Mutex<HashMap<MemoKey, Remembered<T>>>);
 
 type MemoKey = (usize, Vec<bool>);
+type Remembered<T> = (Arc<BoundOp>, Arc<T>);
 
 impl<T> Default for Memo<T> {
     fn default() -> Self {
