@@ -1,11 +1,12 @@
 //! Turning a subgraph into a plan.
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use runnel_core::{
     Attrs, BoundOp, DType, FunctionRef, Graph, Node, NodeId, Port, PortType, Result, Subgraph,
-    ensure, error, invalid,
+    TensorAttr, ensure, error, invalid,
 };
 
 use super::frames::{Frames, Item, ROOT};
@@ -270,6 +271,9 @@ impl<'a> Builder<'a> {
         let mut fetches: Vec<_> = subgraph.fetches.iter().map(fetch).collect::<Result<_>>()?;
 
         let Self { slot_count, mut steps, outer_loops, .. } = self;
+        if self.frames.is_none() {
+            embed_constants(&mut steps, &fetches, self.session);
+        }
         let mut is_used = vec![false; slot_count];
         for step in &steps {
             if let Action::Repeat(end) = &step.action {
@@ -278,6 +282,7 @@ impl<'a> Builder<'a> {
             }
         }
         let operands = steps.iter_mut().flat_map(|step| &mut step.inputs);
+        let operands = operands.filter(|operand| operand.constant.is_none());
         for operand in operands.chain(fetches.iter_mut().map(|(fetch, _)| fetch)).rev() {
             operand.is_last_use = !std::mem::replace(&mut is_used[operand.slot.index], true);
         }
@@ -287,6 +292,30 @@ impl<'a> Builder<'a> {
         is_used.truncate(subgraph.feeds.len());
         Ok(Plan { slot_count, feed_is_used: is_used, steps, fetches, outer_loops })
     }
+}
+
+/// Hands constants on the host straight to the kernels that read them there, and drops the steps
+/// that this leaves idle.
+fn embed_constants(steps: &mut Vec<Step>, fetches: &[(Operand, String)], session: &Session) {
+    let mut constants = HashMap::new();
+    let mut still_read = HashSet::<_>::from_iter(fetches.iter().map(|(fetch, _)| fetch.slot.index));
+    for step in steps.iter_mut() {
+        let is_kernel = matches!(step.action, Action::Kernel(_));
+        for operand in &mut step.inputs {
+            if is_kernel && operand.memory == Some(Memory::Host) {
+                operand.constant = constants.get(&operand.slot.index).cloned();
+            }
+            still_read.extend(operand.constant.is_none().then_some(operand.slot.index));
+        }
+        if step.node.op.name() == "Const"
+            && session.runtime().devices[step.device].stream().is_none()
+            && let Ok(value) = step.node.op.attrs().get("value").and_then(TensorAttr::tensor)
+        {
+            constants.insert(step.outputs.start, value.clone());
+        }
+    }
+    constants.retain(|slot, _| !still_read.contains(slot));
+    steps.retain(|step| step.outputs.is_empty() || !constants.contains_key(&step.outputs.start));
 }
 
 /// A step that steers the run reads its predicate on the host, and only passes the rest on.

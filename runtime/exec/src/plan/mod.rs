@@ -108,14 +108,20 @@ struct Operand {
     memory: Option<Memory>,
     /// The tensor is moved out, so that the kernel may overwrite it and it is freed right after.
     is_last_use: bool,
+    /// What a kernel gets in place of the slot's tensor, which spares the constant a step.
+    constant: Option<Tensor>,
 }
 
 impl Operand {
     fn new(slot: Slot, wants_ref: bool, memory: Option<Memory>) -> Self {
-        Self { slot, read_as: slot.variable.filter(|_| !wants_ref), memory, is_last_use: false }
+        let read_as = slot.variable.filter(|_| !wants_ref);
+        Self { slot, read_as, memory, is_last_use: false, constant: None }
     }
 
     fn load(&self, slots: &mut [Option<Tensor>], runtime: &Runtime) -> Result<Tensor> {
+        if let Some(constant) = &self.constant {
+            return Ok(constant.clone());
+        }
         let slot = &mut slots[self.slot.index];
         let tensor = if self.is_last_use { slot.take() } else { slot.clone() };
         let tensor = tensor.ok_or_else(|| error!(Internal, "a tensor was freed too early"))?;
