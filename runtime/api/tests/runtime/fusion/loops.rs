@@ -30,12 +30,12 @@ impl Layer {
     fn model(&self) -> Model {
         let Self { cell, limit, outputs: (len, place), weights: (weights, read) } = self;
         let mut model = model(&format!(
-            "t = #0; h = input<2,5>; c = input<2,5>; w = weights<3,20>; b = weights<20>; {weights}
+            "t = #0; h = input<2,5>; c = input<2,5>; w = weights<3,20>; b = weights<20>; v = 0; {weights}
             all = TensorListReserve{{element_dtype=float}}([-1,5], #{len})
             xs = TensorListFromTensor(input<6,2,3>, [-1,3])
             masks = TensorListFromTensor(Less(input<6,2,1>, 0.3), #-1)"
         ));
-        let variables = ["t", "all", "h", "c", "xs", "masks", "w", "u", "b"];
+        let variables = ["t", "all", "h", "c", "xs", "masks", "w", "u", "v", "b"];
         let cell = cell.replace("(h, u)", &format!("(h, {read})"));
         let body = format!(
             "x = TensorListGetItem{{element_dtype=float}}(xs, t, [-1,3]); {cell}
@@ -80,10 +80,12 @@ fn other_loops_keep_their_results() {
     assert!(!Layer { limit: 4, ..PLAIN }.is_fused());
     assert!(!Layer { outputs: (6, "#5 - t"), ..PLAIN }.is_fused());
     for cell in [
-        "h = Softmax(Slice(MatMul(h, u), [0,0], [2,5]))",
-        "h = Tanh(Slice(MatMul(h, u), [0,3], [2,5]))",
-        "h = Tanh(Slice(MatMul(h, u), [0,0], [2,5])) * Cast{DstT=float}(t)",
-        "z = Split{num_split=4}(#1, MatMul(h, u)); h = Slice(MatMul(Tanh(z:0), u), [0,5], [2,5])",
+        // With no input, nothing bounds its steps.
+        "h = Tanh(Slice(MatMul(h, u), [0,0], [2,5]))",
+        "h = Softmax(Slice(MatMul(x, w) + MatMul(h, u), [0,0], [2,5]))",
+        "h = Tanh(Slice(MatMul(x, w) + MatMul(h, u), [0,3], [2,5]))",
+        "h = Tanh(Slice(MatMul(x, w) + MatMul(h, u), [0,0], [2,5])) * Cast{DstT=float}(t)",
+        "z = Split{num_split=4}(#1, MatMul(x, w) + MatMul(h, u)); h = Slice(MatMul(Tanh(z:0), u), [0,5], [2,5])",
     ] {
         assert!(!Layer { cell, ..PLAIN }.is_fused(), "{cell}");
     }
@@ -111,4 +113,14 @@ fn a_variable_is_needed_only_if_the_loop_runs() {
     model.add("setup = AssignVariableOp(u, weights<5,20>)");
     assert!(has_recurrence(&model));
     assert!(!Layer { limit: 0, ..layer }.is_fused());
+}
+
+#[test]
+fn a_handle_that_changes_is_read_in_each_step() {
+    let weights =
+        "u = VarHandleOp{dtype=float shape=<5,20>}(); v = VarHandleOp{dtype=float shape=<5,20>}()";
+    let cell = "h = Tanh(Slice(MatMul(x, w) + MatMul(h, u), [0,0], [2,5])); u = Identity(v)";
+    let mut model = Layer { cell, weights: (weights, READ), ..PLAIN }.model();
+    model.add("setup_u = AssignVariableOp(u, weights<5,20>); setup_v = AssignVariableOp(v, weights<5,20>)");
+    assert!(!has_recurrence(&model));
 }

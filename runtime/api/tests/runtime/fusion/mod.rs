@@ -17,8 +17,8 @@ fn model(text: &str) -> Model {
     model
 }
 
-/// Runs `setup`, if there is one, and then fetches every tensor whose name starts with `y`. Returns
-/// those, and the ops that computed something.
+/// Runs the nodes whose names start with `setup`, and then fetches those that start with `y`.
+/// Returns their values, and the ops that computed something.
 fn run(model: &Model, is_fused: bool) -> Result<(Vec<Tensor>, Vec<String>)> {
     let mut config = ConfigProto { intra_op_parallelism_threads: 2, ..Default::default() };
     config
@@ -29,7 +29,7 @@ fn run(model: &Model, is_fused: bool) -> Result<(Vec<Tensor>, Vec<String>)> {
         .disable_meta_optimizer = !is_fused;
     let session =
         Session::new(&model.graph, &SessionOptions::from_config(&config.encode_to_vec())?)?;
-    if let Some(setup) = model.names.get("setup") {
+    for (_, setup) in model.names.iter().filter(|(name, _)| name.starts_with("setup")) {
         internal::run(&session, vec![], &[], &[setup.node])?;
     }
     let mut fetches = Vec::from_iter(

@@ -51,6 +51,8 @@ pub(super) fn formula(graph: &Rewriter, id: NodeId) -> Option<Program> {
     let text;
     let operations = match op {
         ELEMENTWISE => return program_of(graph, id),
+        // Only a plugin could define these, and with any meaning.
+        "Gelu" | "GeluTanh" => return None,
         "AddV2" => "Add 0 1",
         // These two have rules for their shapes, beyond those of broadcasting.
         "BiasAdd" if attrs.get("data_format") == Ok("NHWC") => {
@@ -76,6 +78,7 @@ pub(super) fn formula(graph: &Rewriter, id: NodeId) -> Option<Program> {
             );
             &text
         }
+        // A bool is 1 or 0 already.
         "Cast" if node.op.input_types()[0].dtype == DType::Bool => "Abs 0",
         "Greater" => "Less 1 0",
         "GreaterEqual" => "LessEqual 1 0",

@@ -174,7 +174,8 @@ impl Iteration {
 
     /// What a read gives, if nothing writes the variable while this plan is in use.
     fn frozen(&self, graph: &mut Rewriter, read: &NodeSpec) -> Option<Port> {
-        let slot = self.arguments.iter().position(|&argument| argument == read.inputs[0])?;
+        let handle = Some(read.inputs[0]).filter(|handle| !self.is_varying(handle.node))?;
+        let slot = self.arguments.iter().position(|&argument| argument == handle)?;
         let value = graph.node(self.node).op.attrs().get::<&TensorAttr>(&frozen_attr(slot)).ok()?;
         let value = value
             .tensor()

@@ -187,7 +187,10 @@ impl<'a> Cell<'a> {
             .iter()
             .map(|&port| self.given(graph, port))
             .collect::<Option<_>>()?;
-        program.instructions.iter().all(is_aligned).then_some((program, given))
+        // No timeout can interrupt the op, so its steps must be those of some tensor.
+        let is_bounded =
+            inputs[known.len()..].iter().any(|port| self.iteration.is_varying(port.node));
+        (is_bounded && program.instructions.iter().all(is_aligned)).then_some((program, given))
     }
 
     fn given(&self, graph: &Rewriter, port: Port) -> Option<Given> {
