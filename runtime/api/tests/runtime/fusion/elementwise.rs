@@ -1,4 +1,8 @@
-use super::{check, check_fails_alike, model};
+use runnel::Code::InvalidArgument;
+use runnel::internal::core::program::Program;
+
+use super::{check, check_fails_alike, check_values, model};
+use crate::assert_fails;
 
 #[test]
 fn every_elementwise_op_joins_a_chain() {
@@ -54,7 +58,7 @@ fn work_is_not_repeated() {
 #[test]
 fn a_long_chain_is_cut() {
     let steps = "x = LeakyRelu(x * input<5>);".repeat(20);
-    let ops = super::check_values(&model(&format!("x = input<5>; {steps} y = x")));
+    let ops = check_values(&model(&format!("x = input<5>; {steps} y = x")));
     assert!(ops.len() <= 5 && ops.iter().all(|op| op == "Elementwise"), "{ops:?}");
 }
 
@@ -63,4 +67,20 @@ fn shapes_that_do_not_fit_still_fail() {
     check_fails_alike(&model("y = Exp(input<3> + input<4>)"));
     check_fails_alike(&model("y = Exp(BiasAdd(input<2,3>, input<1>))"));
     check_fails_alike(&model("y = Exp(Select(Less(input<1,3>, 0), input<2,3>, input<2,3>))"));
+}
+
+#[test]
+fn a_program_survives_as_text_and_a_faulty_one_is_refused() {
+    let text = "Columns 1 2 3; Constant -1e-12; Gelu 0; Less 1 2; Select 3 0 1 -> 4 2";
+    assert_eq!(Program::for_op(text, 2, 2).unwrap().to_string(), text);
+    for (text, fragment) in [
+        ("Input 0", "no '->'"),
+        ("Input 0; Neg 1 -> 1", "bad instruction 'Neg 1'"),
+        ("Input 0; Add 0 -> 1", "bad instruction 'Add 0'"),
+        ("Input 0 -> 1", "bad program output '1'"),
+        ("Input 1 -> 0", "more than the op's 1 inputs"),
+        ("Input 0 -> 0 0", "has 2 outputs"),
+    ] {
+        assert_fails(Program::for_op(text, 1, 1), InvalidArgument, fragment);
+    }
 }
