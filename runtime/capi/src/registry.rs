@@ -1,7 +1,7 @@
 //! The definitions of ops, and their kernels.
 
 use std::collections::BTreeMap;
-use std::ffi::c_char;
+use std::ffi::{c_char, c_int};
 use std::ptr;
 
 use runnel::Result;
@@ -98,4 +98,11 @@ pub unsafe extern "C" fn TF_GetRegisteredKernelsForOp(
     // SAFETY: the caller vouches for non-null pointers.
     let (name, status) = unsafe { (text_argument(name, "name"), status.as_mut()) };
     guard(status, ptr::null_mut(), || name.and_then(|name| kernels(|op| op == name)))
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TF_OpIsStateful(name: *const c_char, status: *mut TF_Status) -> c_int {
+    // SAFETY: the caller vouches for non-null pointers.
+    let (name, status) = unsafe { (text_argument(name, "name"), status.as_mut()) };
+    guard(status, 0, || Ok(registry()?.schema(name?)?.stateful.into()))
 }

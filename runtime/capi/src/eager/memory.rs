@@ -10,7 +10,7 @@ use runnel::{DType, Result};
 use super::context::with_context;
 use super::custom_device::CustomTensor;
 use super::handle::{new_tensor_handle, with_handle};
-use crate::boundary::{array, new_handle, text_argument};
+use crate::boundary::{array, guard, new_handle, text_argument};
 use crate::tensor_memory::{Deallocator, Memory};
 use crate::{TF_Status, TF_Tensor, TFE_Context, TFE_TensorHandle};
 
@@ -126,4 +126,19 @@ pub unsafe extern "C" fn TFE_AllocateHostTensor(
             TF_Tensor::zeros(DType::try_from(dtype)?, &shape).map(new_handle)
         })
     }
+}
+
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn TFE_NewTensorHandleFromScalar(
+    dtype: c_int,
+    data: *mut c_void,
+    len: usize,
+    status: Option<&mut TF_Status>,
+) -> *mut TFE_TensorHandle {
+    // SAFETY: the caller vouches for `len` bytes.
+    let bytes = unsafe { array(data.cast(), len, "data") };
+    guard(status, ptr::null_mut(), || {
+        let scalar = Tensor::from_bytes(DType::try_from(dtype)?, &[], bytes?)?;
+        Ok(new_tensor_handle(TensorHandle::new(scalar)))
+    })
 }

@@ -24,6 +24,15 @@ TF_CAPI_EXPORT TF_Buffer* TF_CreateRunOptions(unsigned char enable_full_trace);
  * and is Runnel's own: there is no XLA. */
 TF_CAPI_EXPORT void TF_EnableXLACompilation(TF_SessionOptions* options, unsigned char enable);
 
+/* ---- Ops and handles ---- */
+
+/* Whether the op reads or changes something other than its inputs and outputs. */
+TF_CAPI_EXPORT int TF_OpIsStateful(const char* name, TF_Status* status);
+
+/* Copies one number, which has `len` bytes. */
+TF_CAPI_EXPORT TFE_TensorHandle* TFE_NewTensorHandleFromScalar(
+    TF_DataType dtype, void* data, size_t len, TF_Status* status);
+
 /* ---- Debugging ---- */
 
 /* The GraphDef or FunctionDef in text format, and its length without the NUL. Give it to free(). */

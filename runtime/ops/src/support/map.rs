@@ -108,12 +108,21 @@ fn operand<T>(values: &[T], at: usize, step: isize, len: usize) -> &[T] {
     &values[at..at + if step == 0 { 1 } else { len }]
 }
 
+/// So few elements that one thread is always enough.
+const TINY: usize = 256;
+
 type ZipRun<'a, T, O> = dyn Fn(&[T], &[T], &mut [O]) + Sync + 'a;
 type ZipRunInPlace<'a, T> = dyn Fn(&mut [T], &[T]) + Sync + 'a;
 
 #[inline(never)]
 fn zip<T: Element, O: Element>(cx: &mut KernelContext, f: &ZipRun<T, O>) -> Result<()> {
     let (x, y) = (cx.input(0), cx.input(1));
+    // Setting up the walk and the pool would take longer than this much arithmetic.
+    if x.len() <= TINY && (x.shape() == y.shape() || y.rank() == 0) {
+        let mut output = Tensor::for_overwrite(O::DTYPE, x.shape())?;
+        f(x.as_slice()?, y.as_slice()?, output.as_mut_slice()?);
+        return cx.set_output(0, output);
+    }
     let shape = x.shape().broadcast(y.shape())?;
     let [x_strides, y_strides] = [x, y].map(|input| broadcast_strides(input.shape(), shape.rank()));
     let walk = Walk::new(&shape, [&x_strides, &y_strides]);
