@@ -136,6 +136,7 @@ CHECK(clearing_caches_restarts_random_ops_and_keeps_variables) {
   TFE_Context* ctx = context();
   TFE_TensorHandle* v = variable(ctx, "", "v", "5");
   float first = draw(ctx);
+  TFE_ContextEnableRunMetadata(ctx);
   EXPECT(draw(ctx) != first);
   TFE_ContextClearCaches(ctx);
   EXPECT(draw(ctx) == first);

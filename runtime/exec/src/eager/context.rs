@@ -161,7 +161,7 @@ impl Context {
             }
             None => return Err(error!(NotFound, "no op or function is named '{name}'")),
         };
-        let signature = Signature::new(schema.clone());
+        let signature = Signature::new(schema.clone(), !registry.contains(name));
         Ok(state.signatures.entry(name.into()).or_insert(signature).clone())
     }
 

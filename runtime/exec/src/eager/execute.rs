@@ -54,7 +54,7 @@ impl Context {
         cancellation: Option<&Arc<Cancellation>>,
     ) -> Result<Handles> {
         let state = self.read();
-        let settings = state.threads.current().clone();
+        let (settings, switches) = (state.threads.current().clone(), state.switches);
         drop(state);
         for (index, input) in inputs.iter_mut().enumerate() {
             if input.backing_device() != prepared.inputs[index] || input.parts().is_some() {
@@ -62,17 +62,27 @@ impl Context {
                 admitted.map_err(|error| error.context(prepared.op.name()))?;
             }
         }
-        if prepared.switches.log_placement {
+        if switches.log_placement {
             log(&format!("Executing op {} in device {}", prepared.op.name(), prepared.place));
         }
         if settings.executor.is_async() {
-            return prepared.queue(&settings.executor, inputs, cancellation.cloned());
+            return prepared.queue(
+                &settings.executor,
+                inputs,
+                cancellation.cloned(),
+                switches.collect_steps,
+            );
         }
         let mut outputs = Handles::new();
-        prepared.compute(inputs, cancellation.map(|it| &**it), &mut |tensor| {
-            let backing = prepared.outputs[outputs.len()];
-            outputs.push(TensorHandle::placed(tensor, prepared.place, backing));
-        })?;
+        prepared.compute(
+            inputs,
+            cancellation.map(|it| &**it),
+            switches.collect_steps,
+            &mut |tensor| {
+                let backing = prepared.outputs[outputs.len()];
+                outputs.push(TensorHandle::placed(tensor, prepared.place, backing));
+            },
+        )?;
         Ok(outputs)
     }
 
@@ -143,6 +153,7 @@ impl Prepared {
         executor: &Executor,
         inputs: Handles,
         cancellation: Option<Arc<Cancellation>>,
+        is_traced: bool,
     ) -> Result<Handles> {
         let outputs: Handles = (self.op.output_types().iter().zip(&self.outputs))
             .map(|(output, &backing)| TensorHandle::pending(output.dtype, self.place, backing))
@@ -150,7 +161,8 @@ impl Prepared {
         let prepared = self.clone();
         let work = Box::new(move || {
             let mut tensors = Vec::new();
-            prepared.compute(inputs, cancellation.as_deref(), &mut |it| tensors.push(it))?;
+            prepared
+                .compute(inputs, cancellation.as_deref(), is_traced, &mut |it| tensors.push(it))?;
             Ok(tensors)
         });
         executor.submit(Job { work, outputs: outputs.clone() })?;
@@ -163,14 +175,15 @@ impl Prepared {
         &self,
         inputs: Handles,
         cancellation: Option<&Cancellation>,
+        is_traced: bool,
         emit: &mut dyn FnMut(Tensor),
     ) -> Result<()> {
         if cancellation.is_some_and(Cancellation::is_requested) {
             return Err(self.cancelled());
         }
         match &self.action {
-            Action::Kernel(kernel) => self.run_kernel(&**kernel, inputs, emit),
-            Action::Call(call) => self.run_call(call, inputs, cancellation, emit),
+            Action::Kernel(kernel) => self.run_kernel(&**kernel, inputs, is_traced, emit),
+            Action::Call(call) => self.run_call(call, inputs, cancellation, is_traced, emit),
         }
     }
 
@@ -179,6 +192,7 @@ impl Prepared {
         &self,
         kernel: &dyn Kernel,
         handles: Handles,
+        is_traced: bool,
         emit: &mut dyn FnMut(Tensor),
     ) -> Result<()> {
         let (op, device, stream) = (&*self.op, &*self.device, self.device.stream());
@@ -190,7 +204,7 @@ impl Prepared {
         let mut outputs = SmallVec::<[Option<Tensor>; 2]>::new();
         outputs.resize_with(self.outputs.len(), || None);
 
-        let start = self.switches.collect_steps.then(SystemTime::now);
+        let start = is_traced.then(SystemTime::now);
         let setup =
             KernelSetup { node_name: op.name(), op, device, environment: &self.environment };
         let result = kernel.run(&mut KernelContext::new(setup, &mut inputs, &mut outputs));
@@ -212,11 +226,12 @@ impl Prepared {
         call: &Call,
         handles: Handles,
         cancellation: Option<&Cancellation>,
+        is_traced: bool,
         emit: &mut dyn FnMut(Tensor),
     ) -> Result<()> {
         let inputs = handles.into_iter().map(|handle| handle.into_tensor()?.moved_to(None));
         let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
-        let result = call.run(inputs, cancellation, self.switches.collect_steps);
+        let result = call.run(inputs, cancellation, is_traced);
         let (outputs, metadata) = result.map_err(|error| match error.code() {
             Code::Cancelled if cancellation.is_some() => self.cancelled(),
             _ => error,

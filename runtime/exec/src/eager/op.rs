@@ -4,7 +4,9 @@ use std::ffi::{CStr, CString};
 use std::ops::Range;
 use std::sync::Arc;
 
-use runnel_core::{Arg, ArgType, AttrValue, Attrs, DType, Result, Schema, error, invalid};
+use runnel_core::{
+    Arg, ArgType, AttrKind, AttrValue, Attrs, DType, Result, Schema, error, invalid,
+};
 
 use super::{Cancellation, DeviceRequest, Handles, Place, TensorHandle};
 
@@ -12,11 +14,15 @@ use super::{Cancellation, DeviceRequest, Handles, Place, TensorHandle};
 pub(super) struct Signature {
     name: CString,
     pub(super) schema: Schema,
+    /// It is a function, or takes some.
+    pub(super) calls_functions: bool,
 }
 
 impl Signature {
-    pub(super) fn new(schema: Schema) -> Arc<Self> {
-        Arc::new(Self { name: CString::new(&*schema.name).unwrap_or_default(), schema })
+    pub(super) fn new(schema: Schema, is_function: bool) -> Arc<Self> {
+        let name = CString::new(&*schema.name).unwrap_or_default();
+        let takes_functions = schema.attrs.iter().any(|spec| spec.kind == AttrKind::Function);
+        Arc::new(Self { name, schema, calls_functions: is_function || takes_functions })
     }
 }
 

@@ -23,7 +23,6 @@ pub struct Prepared {
     pub(super) inputs: Vec<Place>,
     pub(super) outputs: Vec<Place>,
     pub(super) action: Action,
-    pub(super) switches: Switches,
     pub(super) environment: Arc<Environment>,
     pub(super) collector: Arc<Collector>,
 }
@@ -62,6 +61,15 @@ impl Context {
         let is_resource =
             |it: &&TensorHandle| it.dtype() == DType::Resource && it.parts().is_none();
         let resource = op.inputs.iter().find(is_resource).map(TensorHandle::device);
+        // A kernel's state, such as a stream of random numbers, outlasts a change in the others.
+        let is_call = op.signature.calls_functions || switches.ops_as_functions;
+        let switches = Switches {
+            log_placement: false,
+            collect_steps: false,
+            jit_rewrite: is_call && switches.jit_rewrite,
+            collect_graphs: is_call && switches.collect_graphs,
+            ..switches
+        };
         Circumstances { switches, generation: self.registry().generation(), resource }
     }
 
@@ -129,17 +137,7 @@ impl Context {
             }
         };
         let collector = self.0.collector.clone();
-        Ok(Prepared {
-            op: bound,
-            device,
-            place,
-            inputs,
-            outputs,
-            action,
-            switches,
-            environment,
-            collector,
-        })
+        Ok(Prepared { op: bound, device, place, inputs, outputs, action, environment, collector })
     }
 
     fn bind(&self, op: &Op) -> Result<BoundOp> {
