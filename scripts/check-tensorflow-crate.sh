@@ -2,6 +2,8 @@
 # Runs the unit tests of the `tensorflow` crate, unmodified, against an installed Runnel.
 #
 #   check-tensorflow-crate.sh PREFIX
+#
+# CRATE_TARGET_DIR is a folder in which to keep the build for the next run.
 set -euo pipefail
 version=0.21.0
 features=eager,experimental,tensorflow_unstable,ndarray
