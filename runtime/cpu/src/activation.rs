@@ -90,8 +90,8 @@ impl Curve for HardSwish {
     }
 }
 
-/// Some networks spend as long here as in their products, so this has an exponential of its own,
-/// which leaves it to the division to deal with overflow.
+/// Some networks spend a fifth of their time here, so this has an exponential of its own: a
+/// quotient, which shares the one division that the sigmoid needs anyway.
 struct Swish;
 
 impl Curve for Swish {
@@ -99,18 +99,15 @@ impl Curve for Swish {
     fn at<V: Vector>(&self, x: V) -> V {
         // Adding this leaves the nearest integer, plus the exponent's bias, in the low bits.
         const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
-        // 2^r for |r| <= 1/2, highest power first.
-        const POWER: [f32; 6] =
-            [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 0.24022242, 0.693147, 1.0];
+        // For |r| <= 1/2, 2^r is (even + r) / (even - r) to within 5e-7, with `even` this in r².
+        const EVEN: [f32; 2] = [0.11523606, 2.8854082];
 
-        // At the lower limit the power of two is infinite, and the quotient zero.
+        // At the lower limit the power of two is infinite, and the result zero.
         let limited = x.at_least(V::splat(-88.7)).at_most(V::splat(80.0));
         let rounded = limited.mul_add(V::splat(-LOG2_E), V::splat(ROUNDER));
-        let rest = limited.mul_add(V::splat(-LOG2_E), V::splat(ROUNDER) - rounded);
-        let mut power = V::splat(POWER[0]);
-        for &coefficient in &POWER[1..] {
-            power = power.mul_add(rest, V::splat(coefficient));
-        }
-        x / power.mul_add(rounded.mantissa_to_exponent(), V::splat(1.0))
+        let r = limited.mul_add(V::splat(-LOG2_E), V::splat(ROUNDER) - rounded);
+        let even = (r * r).mul_add(V::splat(EVEN[0]), V::splat(EVEN[1]));
+        let below = even - r;
+        x * (below / (even + r).mul_add(rounded.mantissa_to_exponent(), below))
     }
 }

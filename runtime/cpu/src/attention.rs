@@ -97,8 +97,10 @@ impl Attention<'_> {
         out: &SharedMut<f32>,
     ) -> Result<(), OutOfMemory> {
         let Self { keys, depth, value_depth, .. } = *self;
-        let key = PackedMatrix::new(cpu.pool, self.key.matrix(head, 0..keys, depth).transposed())?;
-        let value = PackedMatrix::new(cpu.pool, self.value.matrix(head, 0..keys, value_depth))?;
+        let key =
+            PackedMatrix::temporary(cpu.pool, self.key.matrix(head, 0..keys, depth).transposed())?;
+        let value =
+            PackedMatrix::temporary(cpu.pool, self.value.matrix(head, 0..keys, value_depth))?;
         let (mut scores, mut sums) =
             (Scratch::new(BAND * keys)?, Scratch::new(BAND * value_depth)?);
         let (mut bias, mut keep) = (MaskRow::new(self.bias, keys)?, MaskRow::new(self.keep, keys)?);

@@ -5,6 +5,7 @@
 
 mod activation;
 mod attention;
+mod chain;
 mod conv;
 mod depthwise;
 mod elementwise;
@@ -19,12 +20,14 @@ mod pooling;
 mod recurrence;
 mod scratch;
 mod simd;
+mod split;
 mod window;
 
 use std::sync::LazyLock;
 
 pub use activation::Activation;
 pub use attention::{Attention, Heads};
+pub use chain::{Layer, MAX_CHAIN, Work};
 pub use conv::PackedFilter;
 pub use elementwise::{Operation, Routine, Sources};
 pub use epilogue::Epilogue;

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::memory::{self, OutOfMemory};
+use crate::OutOfMemory;
+use crate::scratch::Scratch;
 
 /// A view of a slice as a matrix. Every element of the view lies inside the slice.
 #[derive(Clone, Copy, Debug)]
@@ -58,10 +59,10 @@ impl<'a, T: Copy> Matrix<'a, T> {
 
 impl Matrix<'_> {
     /// Copies the elements into row-major order.
-    pub(crate) fn to_row_major(self) -> Result<Vec<f32>, OutOfMemory> {
+    pub(crate) fn to_row_major(self) -> Result<Scratch, OutOfMemory> {
         // Reading a band of rows column by column uses whole cache lines of a transposed source.
         const BAND: usize = 16;
-        let mut copy = memory::zeros(self.rows.saturating_mul(self.cols))?;
+        let mut copy = Scratch::new(self.rows.saturating_mul(self.cols))?;
         for first in (0..self.rows).step_by(BAND) {
             for col in 0..self.cols {
                 for row in first..self.rows.min(first + BAND) {

@@ -39,13 +39,32 @@ impl Axis {
         (at * self.stride + tap * self.dilation).wrapping_sub(self.pad_before)
     }
 
-    /// Whether the window at output position `at` covers no padding.
-    #[inline]
-    pub(crate) fn is_inside(&self, at: usize) -> bool {
-        self.taps(at).len() == self.size
+    /// The output positions at which the window covers no padding.
+    pub(crate) fn inside(&self) -> Range<usize> {
+        let starts = (self.pad_before + self.input + 1).saturating_sub(self.span(1));
+        self.pad_before.div_ceil(self.stride)..starts.div_ceil(self.stride).min(self.output)
     }
 
-    pub(crate) fn is_pointwise(&self) -> bool {
+    /// How many positions, of input or of padding, so many neighbouring windows stretch over.
+    pub(crate) fn span(&self, outputs: usize) -> usize {
+        let last_start = outputs.saturating_sub(1) * self.stride;
+        last_start + self.size.saturating_sub(1) * self.dilation + 1
+    }
+
+    /// The input positions that the windows at some output positions stretch over.
+    pub(crate) fn sources(&self, outputs: Range<usize>) -> Range<usize> {
+        let start = outputs.start * self.stride;
+        let clamp = |padded: usize| padded.saturating_sub(self.pad_before).min(self.input);
+        clamp(start)..clamp(start + self.span(outputs.len()))
+    }
+
+    /// Whether there are windows, and none stretches over padding alone.
+    pub(crate) fn touches_input(&self) -> bool {
+        let touches = |at: usize| !self.sources(at..at + 1).is_empty();
+        self.output > 0 && touches(0) && touches(self.output - 1)
+    }
+
+    fn is_pointwise(&self) -> bool {
         (self.size, self.stride, self.pad_before, self.output) == (1, 1, 0, self.input)
     }
 
@@ -54,7 +73,8 @@ impl Axis {
         let last = volume(&[self.output.saturating_sub(1), self.stride])
             .saturating_add(volume(&[self.size.saturating_sub(1), self.dilation]));
         let end = self.pad_before.saturating_add(self.input);
-        assert!(self.dilation > 0 && last.max(end) <= isize::MAX as usize, "bad window: {self:?}");
+        let moves = self.stride > 0 && self.dilation > 0;
+        assert!(moves && last.max(end) <= isize::MAX as usize, "bad window: {self:?}");
     }
 }
 
@@ -72,6 +92,11 @@ impl Window {
     /// The number of taps in the window.
     pub fn area(&self) -> usize {
         volume(&[self.rows.size, self.cols.size])
+    }
+
+    /// Whether each pixel of the output has only the same pixel of the input under it.
+    pub fn is_pointwise(&self) -> bool {
+        self.rows.is_pointwise() && self.cols.is_pointwise()
     }
 
     /// The offsets in the input of the pixels under the window at the output's pixel `index`, each

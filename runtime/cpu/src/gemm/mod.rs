@@ -5,14 +5,16 @@ mod pack;
 mod tile;
 
 use std::ops::Range;
-use std::sync::OnceLock;
 
-pub(crate) use blocks::{BLOCK_DEPTH, Product, Rows, product_cost};
-use pack::Columns;
+pub(crate) use blocks::{
+    BLOCK_DEPTH, Product, Repeat, Rows, Segments, product_cost, strip_heights,
+};
 pub use pack::PackedMatrix;
-pub(crate) use tile::{Segment, TILE_ROWS};
+pub(crate) use pack::{Columns, PANEL_COLS};
+pub(crate) use tile::{STEPS_PER_PREFETCH, Segment, TILE_ROWS, Walk};
 
 use crate::epilogue::Output;
+use crate::pool::FirstFailure;
 use crate::simd::{Kernel, LANES, Vector};
 use crate::{Cpu, Epilogue, Matrix, OutOfMemory};
 
@@ -46,7 +48,7 @@ impl Cpu<'_> {
         let is_cheap = a.rows <= TILE_ROWS || b.rows.saturating_mul(b.row_stride) <= FITS_IN_L1;
         match Columns::in_place(b).filter(|_| is_cheap) {
             Some(columns) => self.multiply(a, columns, Epilogue::default(), out),
-            None => self.gemm(a, &PackedMatrix::new(self.pool, b)?, Epilogue::default(), out),
+            None => self.gemm(a, &PackedMatrix::temporary(self.pool, b)?, Epilogue::default(), out),
         }
     }
 
@@ -93,14 +95,12 @@ impl Cpu<'_> {
         let len = rows.saturating_mul(cols);
         let has_enough = out.len() / self.pool.threads() >= len;
         let cost = if has_enough { product_cost(rows, depth, cols) + CALL_COST } else { 0 };
-        let failure = OnceLock::new();
+        let failure = FirstFailure::default();
         self.pool.for_each_rows(out, len, cost, &|first, run| {
             let mut matrices = (first..).zip(run.chunks_exact_mut(len));
-            if let Err(error) = matrices.try_for_each(|(index, out)| item(index, out)) {
-                failure.get_or_init(|| error);
-            }
+            failure.note(matrices.try_for_each(|(index, out)| item(index, out)));
         });
-        failure.into_inner().map_or(Ok(()), Err)
+        failure.into_outcome()
     }
 
     fn multiply(
@@ -115,10 +115,10 @@ impl Cpu<'_> {
             return self.multiply(Matrix::new(&copy, a.rows, a.cols), right, epilogue, out);
         }
         let output = Output::new(out, a.rows, right.cols, epilogue);
-        let product = Product { left: &DenseRows::new(a), right, output: &output, first_col: 0 };
+        let product =
+            Product { left: &DenseRows::new(a), gate: None, right, output: &output, first_col: 0 };
         // SAFETY: the output has the product's shape, and `out` is borrowed exclusively.
-        unsafe { product.compute(self) };
-        Ok(())
+        unsafe { product.compute(self) }
     }
 }
 
@@ -143,10 +143,11 @@ unsafe impl Rows for DenseRows<'_> {
         [self.0.rows, self.0.cols]
     }
 
-    fn segments(&self, rows: Range<usize>, depth: Range<usize>, segments: &mut Vec<Segment>) {
+    fn locate(&self, rows: Range<usize>, depth: Range<usize>, segments: &mut Segments) -> Repeat {
         let Matrix { data, row_stride, .. } = self.0;
         let start = |row| data.as_ptr().wrapping_add((rows.start + row) * row_stride + depth.start);
         segments.push(Segment { rows: std::array::from_fn(start), len: depth.len() });
+        Repeat { count: usize::MAX, pitch: rows.len() * row_stride }
     }
 }
 

@@ -111,4 +111,26 @@ impl Vector for Avx2 {
     fn mantissa_to_exponent(self) -> Self {
         Self(registers!(_mm256_castsi256_ps(_mm256_slli_epi32::<23>(_mm256_castps_si256(self.0)))))
     }
+
+    #[inline(always)]
+    fn transpose(mut rows: [Self; LANES]) -> [Self; LANES] {
+        // Within each half of the registers, two rounds of interleaving transpose four rows.
+        for four in rows.as_chunks_mut::<4>().0 {
+            for _ in 0..2 {
+                let [Self(a), Self(b), Self(c), Self(d)] = *four;
+                *four = registers!([
+                    Self(_mm256_unpacklo_ps(a, c)),
+                    Self(_mm256_unpackhi_ps(a, c)),
+                    Self(_mm256_unpacklo_ps(b, d)),
+                    Self(_mm256_unpackhi_ps(b, d)),
+                ]);
+            }
+        }
+        for row in 0..4 {
+            let (Self(upper), Self(lower)) = (rows[row], rows[row + 4]);
+            rows[row] = Self(registers!(_mm256_permute2f128_ps::<0x20>(upper, lower)));
+            rows[row + 4] = Self(registers!(_mm256_permute2f128_ps::<0x31>(upper, lower)));
+        }
+        rows
+    }
 }

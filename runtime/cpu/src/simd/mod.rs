@@ -5,6 +5,8 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
 
 use std::io::Write;
@@ -24,6 +26,8 @@ enum Kind {
     Portable,
     #[cfg(target_arch = "x86_64")]
     Avx2,
+    #[cfg(target_arch = "aarch64")]
+    Neon,
 }
 
 impl Isa {
@@ -32,6 +36,10 @@ impl Isa {
         #[cfg(target_arch = "x86_64")]
         if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
             return vec![Self(Kind::Avx2), Self(Kind::Portable)];
+        }
+        #[cfg(target_arch = "aarch64")]
+        if std::arch::is_aarch64_feature_detected!("neon") {
+            return vec![Self(Kind::Neon), Self(Kind::Portable)];
         }
         vec![Self(Kind::Portable)]
     }
@@ -55,6 +63,8 @@ impl Isa {
             Kind::Portable => "portable",
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => "avx2",
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon => "neon",
         }
     }
 
@@ -74,8 +84,28 @@ impl Isa {
             // SAFETY: only `available` makes this value, after it has detected both features.
             #[cfg(target_arch = "x86_64")]
             Kind::Avx2 => unsafe { avx2::run(kernel) },
+            // SAFETY: likewise.
+            #[cfg(target_arch = "aarch64")]
+            Kind::Neon => unsafe { neon::run(kernel) },
         }
     }
+}
+
+/// Asks for the cache line at any address to be brought into L2.
+#[inline(always)]
+pub(crate) fn prefetch(address: *const f32) {
+    // SAFETY: a prefetch never faults, and every x86-64 processor has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(address.cast());
+    }
+    // SAFETY: likewise for AArch64.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    let _ = address;
 }
 
 /// Code that is compiled once for each instruction set.
@@ -119,6 +149,22 @@ pub(crate) trait Vector:
 
     /// Shifts the low bits of the mantissa into the exponent field.
     fn mantissa_to_exponent(self) -> Self;
+
+    /// Exchanges the rows and the columns of a square.
+    #[inline(always)]
+    fn transpose(rows: [Self; LANES]) -> [Self; LANES] {
+        let mut square = [[0.0; LANES]; LANES];
+        for (row, vector) in rows.iter().enumerate() {
+            for (col, value) in square.iter_mut().zip(vector.to_array()) {
+                col[row] = value;
+            }
+        }
+        let mut cols = rows;
+        for (vector, col) in cols.iter_mut().zip(&square) {
+            *vector = Self::load(col);
+        }
+        cols
+    }
 
     /// Reads the start of `source`; lanes past its end are zero.
     #[inline(always)]

@@ -35,8 +35,12 @@ fn pick<T: Copy>(rng: &mut Rng, options: &[T]) -> T {
 /// Allows the rounding error of sums of `terms` products of values in `-1..1`.
 #[track_caller]
 fn assert_sums_close(actual: &[f32], expected: &[f64], terms: usize) {
+    assert_close(actual, expected, 1e-7 * (terms as f64 + 8.0));
+}
+
+#[track_caller]
+fn assert_close(actual: &[f32], expected: &[f64], tolerance: f64) {
     assert_eq!(actual.len(), expected.len());
-    let tolerance = 1e-7 * (terms as f64 + 8.0);
     for (index, (&actual, &expected)) in actual.iter().zip(expected).enumerate() {
         let error = (f64::from(actual) - expected).abs();
         let both_nan = actual.is_nan() && expected.is_nan();

@@ -1,9 +1,11 @@
+use std::collections::HashSet;
 use std::panic::{self, AssertUnwindSafe};
-use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Barrier, Mutex};
 use std::thread;
+use std::time::Duration;
 
-use runnel_cpu::Pool;
+use runnel_cpu::{OutOfMemory, Pool};
 
 #[track_caller]
 fn check_each_task_runs_once(pool: &Pool, tasks: usize) {
@@ -62,4 +64,35 @@ fn chunks_and_rows_cover_the_slice() {
         pool.for_each_rows(&mut data, step, 10_000, &|row, run| add_positions(row * step, run));
         assert_eq!(data, (0..len).map(|position| 2 * position).collect::<Vec<_>>());
     }
+}
+
+/// The threads that run a loop in which each waits a moment for company.
+fn threads_at_work(pool: &Pool) -> usize {
+    let seen = Mutex::new(HashSet::new());
+    pool.run(2, &|_| {
+        seen.lock().unwrap().insert(thread::current().id());
+        thread::sleep(Duration::from_millis(2));
+    });
+    seen.into_inner().unwrap().len()
+}
+
+#[test]
+fn a_worker_makes_way_for_a_second_caller_and_comes_back() {
+    let (pool, both) = (Pool::new(2), Barrier::new(2));
+    // The other caller is inside a loop from the first meeting to the second.
+    let stay = |task| (0..if task == 0 { 2 } else { 0 }).for_each(|_| _ = both.wait());
+    thread::scope(|scope| {
+        scope.spawn(|| pool.run(2, &stay));
+        both.wait();
+        pool.run(2, &|_| {});
+        both.wait();
+    });
+    assert_eq!(threads_at_work(&pool), 1);
+    assert!((0..5000).any(|_| threads_at_work(&pool) == 2));
+}
+
+#[test]
+fn a_failure_in_a_task_is_returned() {
+    let failure = Err(OutOfMemory { bytes: 7 });
+    assert_eq!(Pool::new(3).try_run(9, &|task| if task == 5 { failure } else { Ok(()) }), failure);
 }

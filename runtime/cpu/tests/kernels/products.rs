@@ -1,7 +1,7 @@
 use fastrand::Rng;
 use runnel_cpu::{Activation, Cpu, Epilogue, Matrix, OutOfMemory, PackedMatrix, Pool};
 
-use crate::{RandomEpilogue, assert_sums_close, for_each_case, pick, random_values};
+use crate::{RandomEpilogue, activated, assert_sums_close, for_each_case, pick, random_values};
 
 /// A matrix that is transposed or not, with or without gaps between its lines.
 struct Operand {
@@ -56,6 +56,12 @@ fn packed_product_with_epilogue() {
         let packed = PackedMatrix::new(cpu.pool, b.view()).unwrap();
         cpu.gemm(a.view(), &packed, epilogue.borrow(), &mut out).unwrap();
         assert_sums_close(&out, &expected, a.shape[1]);
+
+        let mut unpacked = vec![f32::NAN; b.shape[0] * b.shape[1]];
+        packed.unpack(&mut unpacked, [b.shape[1], 1]);
+        let original =
+            (0..unpacked.len()).map(|index| b.at(index / b.shape[1], index % b.shape[1]));
+        assert!(unpacked.iter().copied().map(f64::from).eq(original));
     });
 }
 
@@ -101,6 +107,25 @@ fn zero_times_infinity_is_nan_even_through_relu() {
         let mut out = [1.0; 3];
         cpu.gemm(Matrix::new(&[f32::INFINITY], 1, 1), &b, epilogue, &mut out).unwrap();
         assert!(out[0].is_nan() && out[1..] == [f32::INFINITY, 0.0], "{out:?}");
+    });
+}
+
+#[test]
+fn swish_keeps_its_documented_error() {
+    for_each_case(1, |cpu, _| {
+        let mut xs = Vec::from_iter((-8700..9000).map(|step| step as f32 * 0.01));
+        xs.extend([1e-20, -1e-20, f32::MAX, f32::MIN, f32::INFINITY, f32::NEG_INFINITY, f32::NAN]);
+        let row = PackedMatrix::new(cpu.pool, Matrix::new(&xs, 1, xs.len())).unwrap();
+        let epilogue = Epilogue { activation: Activation::Swish, ..Epilogue::default() };
+        let mut out = vec![0.0; xs.len()];
+        cpu.gemm(Matrix::new(&[1.0], 1, 1), &row, epilogue, &mut out).unwrap();
+        for (x, actual) in xs.into_iter().zip(out) {
+            let (actual, expected) = (f64::from(actual), activated(Activation::Swish, x.into()));
+            // The rounding of the exponent's factor grows with `x`.
+            let tolerance = (1e-6 + 6e-8 * f64::from(-x.min(0.0))) * expected.abs();
+            let is_same = actual == expected || (actual.is_nan() && expected.is_nan());
+            assert!(is_same || (actual - expected).abs() <= tolerance, "swish({x}) is {actual}");
+        }
     });
 }
 

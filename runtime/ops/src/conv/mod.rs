@@ -5,10 +5,12 @@ mod depthwise;
 mod fused;
 mod patches;
 
+use std::sync::Arc;
+
 use runnel_core::{
     DType, KernelContext, Op, Result, ShapeContext, Tensor, ensure, error, merge_dim,
 };
-use runnel_cpu::{Cpu, Epilogue};
+use runnel_cpu::{Cpu, Epilogue, PackedFilter};
 
 use crate::support::packed::packed_filter;
 use crate::support::window::{Sliding, Volume};
@@ -26,6 +28,8 @@ pub(crate) const OPS: &[Op] = &[
     backward::CONV_3D_FILTER,
     fused::CONV_2D,
     fused::DEPTHWISE_CONV_2D,
+    fused::GATED_CONV_2D,
+    fused::chain::CONV_CHAIN,
 ];
 
 const CONV_2D: Op = Op::new("Conv2D")
@@ -163,6 +167,21 @@ impl Convolution {
         self.volume.plane.channels / self.inputs
     }
 
+    fn is_depthwise(&self) -> bool {
+        self.inputs == 1 && self.groups() > 1
+    }
+
+    /// For flat images.
+    fn output_dims(&self) -> [usize; 4] {
+        self.volume.output_dims(self.outputs)
+    }
+
+    fn packed(&self, cpu: Cpu, filter: &Tensor) -> Result<Arc<PackedFilter>> {
+        let window = &self.volume.plane;
+        let shape = [window.rows.size, window.cols.size, self.inputs, self.outputs];
+        packed_filter(cpu, filter, shape, self.groups())
+    }
+
     /// Fills `result`, which starts as zeros. `known` keeps the order of [`Unknown`]'s variants.
     fn solve(
         &self,
@@ -174,10 +193,10 @@ impl Convolution {
         if known.iter().any(|tensor| tensor.is_empty()) || result.is_empty() {
             return Ok(());
         }
-        let is_depthwise = self.inputs == 1 && self.groups() > 1;
+        let is_depthwise = self.is_depthwise();
         match (unknown, result.dtype()) {
             (Unknown::Output, DType::F32) if result.rank() == 4 => {
-                self.convolve(cpu, known, Epilogue::default(), result)
+                self.convolve(cpu, known, result)
             }
             (Unknown::Input, dtype) if is_depthwise && dtype.is_float() => {
                 dispatch!(dtype, T in floats => {
@@ -196,19 +215,17 @@ impl Convolution {
         &self,
         cpu: Cpu,
         [images, filter]: [&Tensor; 2],
-        epilogue: Epilogue,
         output: &mut Tensor,
     ) -> Result<()> {
-        let (window, groups) = (&self.volume.plane, self.groups());
+        let (window, epilogue) = (&self.volume.plane, Epilogue::default());
         let (images, out) = (images.as_slice()?, output.as_mut_slice()?);
-        if self.inputs == 1 && groups > 1 {
-            let (weights, multiplier) = (filter.as_slice()?, self.outputs / groups);
-            let result = cpu.depthwise_conv2d(window, images, weights, multiplier, epilogue, out);
-            return result.map_err(exhausted);
+        if self.is_depthwise() {
+            let multiplier = self.outputs / self.groups();
+            cpu.depthwise_conv2d(window, images, filter.as_slice()?, multiplier, epilogue, out)
+        } else {
+            cpu.conv2d(window, images, &*self.packed(cpu, filter)?, epilogue, out)
         }
-        let shape = [window.rows.size, window.cols.size, self.inputs, self.outputs];
-        cpu.conv2d(window, images, &*packed_filter(cpu, filter, shape, groups)?, epilogue, out);
-        Ok(())
+        .map_err(exhausted)
     }
 }
 

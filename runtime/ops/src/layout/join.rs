@@ -102,7 +102,8 @@ fn join(pool: &Pool, parts: &[Tensor], dims: &[usize], axis: usize) -> Result<Te
         [] => Tensor::zeros(dtype, dims),
         [only] => Tensor::clone(only).reshape(dims),
         parts => {
-            let (mut output, count) = (Tensor::zeros(dtype, dims)?, dims[..axis].iter().product());
+            let (mut output, count) =
+                (Tensor::for_overwrite(dtype, dims)?, dims[..axis].iter().product());
             by_width!(dtype, T => rows::<T>(pool, parts, output.items_mut()?, count))?;
             Ok(output)
         }

@@ -1,6 +1,7 @@
 //! Max and average pooling.
 
 mod backward;
+mod global;
 mod second_order;
 
 use std::array::from_fn;
@@ -20,6 +21,7 @@ pub(crate) const OPS: &[Op] = &[
     MAX_POOL,
     MAX_POOL_V2,
     MAX_POOL_3D,
+    global::GLOBAL_AVERAGE_POOL,
     backward::AVG_POOL_GRAD,
     backward::AVG_POOL_3D_GRAD,
     backward::MAX_POOL_GRAD,
@@ -135,7 +137,7 @@ fn pool<const N: usize>(cx: &mut KernelContext, attrs: &Attrs, pooling: Pooling)
         (Pooling::Max, 2..) if N == 4 => pooler.across_channels(dims)?,
         _ => pooler.across_pixels(dims)?,
     };
-    let mut output = Tensor::zeros(images.dtype(), &shape)?;
+    let mut output = Tensor::for_overwrite(images.dtype(), &shape)?;
     match images.dtype() {
         DType::F32 if N == 4 => {
             let (images, out) = (images.as_slice()?, output.as_mut_slice()?);

@@ -1,15 +1,22 @@
 //! Depthwise convolution, vectorized over channels.
 
+mod sliding;
+
 use std::ops::Range;
 
 use crate::epilogue::{Output, Place};
-use crate::memory::{self, volume};
+use crate::memory::volume;
+use crate::scratch::Scratch;
 use crate::simd::{Kernel, LANES, Vector};
+use crate::split::Split;
 use crate::window::Pixel;
 use crate::{Cpu, Epilogue, OutOfMemory, Window};
 
 /// Neighbouring pixels that share each load of the weights.
 const TILE_PIXELS: usize = 4;
+
+/// The most lines of the output that are computed together.
+const BAND_LINES: usize = 8;
 
 impl Cpu<'_> {
     /// Convolves each channel of NHWC images with its own `multiplier` filters. The filter's shape
@@ -26,27 +33,40 @@ impl Cpu<'_> {
         window.check(input);
         if multiplier != 1 {
             // With each channel repeated, the input lines up with the filter and the output.
-            let mut repeated = memory::with_capacity(volume(&[input.len(), multiplier]))?;
-            repeated.extend(input.iter().flat_map(|&value| std::iter::repeat_n(value, multiplier)));
+            let mut repeated = Scratch::new(volume(&[input.len(), multiplier]))?;
+            for (copies, &value) in repeated.chunks_mut(multiplier.max(1)).zip(input) {
+                copies.fill(value);
+            }
             let window = Window { channels: volume(&[window.channels, multiplier]), ..*window };
             return self.depthwise_conv2d(&window, &repeated, filter, 1, epilogue, out);
         }
         assert_eq!(filter.len(), volume(&[window.area(), window.channels]), "wrong filter length");
-        let (is_empty, cost) = (out.is_empty(), volume(&[out.len(), window.area()]) / 12);
+        let (is_empty, cost) =
+            (out.is_empty(), volume(&[out.len(), window.area().saturating_add(4)]) / 30);
         let output = Output::new(out, window.output_pixels(), window.channels, epilogue);
         if is_empty {
             return Ok(());
         }
-        let convolution = Convolution { window, input, filter, output: &output };
+        let convolution = &Convolution { window, input, filter, output: &output };
         let (lines, width) = (window.batch * window.rows.output, window.cols.output);
-        let lines_per_task = lines.div_ceil(self.pool.task_count(cost));
-        self.pool.run(lines.div_ceil(lines_per_task), &|task| {
-            for line in task * lines_per_task..lines.min((task + 1) * lines_per_task) {
-                let (row, cols) = (line * width, window.channels);
-                let place = Place { row, col: 0, cols, is_first: true, is_last: true };
-                self.isa.run(Line { convolution, place });
-                // SAFETY: the line is inside the output and belongs to this task.
-                unsafe { output.activate(self.isa, width, place) };
+        // A small window shares too little between lines to repay reading the image out of order.
+        let most_lines = if window.rows.size > 3 { BAND_LINES } else { 1 };
+        let tasks = Split::new(lines, 1, self.pool.task_count(cost));
+        self.pool.run(tasks.parts, &|task| {
+            let mut lines = tasks.part(task);
+            while !lines.is_empty() {
+                let (row, pixel) = (lines.start * width, window.pixel(lines.start * width));
+                let left = lines.len().min(window.rows.output - pixel.y);
+                let height = left.div_ceil(left.div_ceil(most_lines));
+                let band = Band { convolution, row, pixel, height };
+                if !sliding::try_band(self.isa, band) {
+                    self.isa.run(band);
+                }
+                // SAFETY: the band is inside the output and belongs to this task.
+                unsafe {
+                    output.activate(self.isa, height * width, Place::whole(row, 0, window.channels))
+                };
+                lines.start += height;
             }
         });
         Ok(())
@@ -62,32 +82,39 @@ struct Convolution<'a> {
     output: &'a Output<'a>,
 }
 
-/// The line of output pixels that starts at `place`, which no other thread accesses.
-struct Line<'a> {
-    convolution: Convolution<'a>,
-    place: Place,
+/// Whole lines of one output image, which no other thread accesses. As a kernel, it suits any
+/// window.
+#[derive(Clone, Copy)]
+struct Band<'a> {
+    convolution: &'a Convolution<'a>,
+    /// The number of its first pixel.
+    row: usize,
+    pixel: Pixel,
+    height: usize,
 }
 
-impl Kernel for Line<'_> {
+impl Kernel for Band<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        let Self { convolution, mut place } = self;
+        let Self { convolution, row, pixel: first, height } = self;
         let Window { rows, cols, .. } = convolution.window;
-        let mut pixel = convolution.window.pixel(place.row);
-        let down = rows.taps(pixel.y);
-        while pixel.x < cols.output {
-            let (taps, last) = ([down.clone(), cols.taps(pixel.x)], pixel.x + TILE_PIXELS - 1);
-            // SAFETY: the pixels are on this line. Where the first and the last have the same taps
-            // inside the image, so do those between.
-            let done = unsafe {
-                if last < cols.output && cols.taps(last) == taps[1] {
-                    convolution.pixels::<V, TILE_PIXELS>(pixel, &taps, place)
-                } else {
-                    convolution.pixels::<V, 1>(pixel, &taps, place)
-                }
-            };
-            pixel.x += done;
-            place.row += done;
+        let mut place = Place::whole(row, 0, 0);
+        for y in first.y..first.y + height {
+            let mut pixel = Pixel { y, ..first };
+            while pixel.x < cols.output {
+                let (taps, last) = ([rows.taps(y), cols.taps(pixel.x)], pixel.x + TILE_PIXELS - 1);
+                // SAFETY: the pixels are on this line. Where the first and the last have the same
+                // taps inside the image, so do those between.
+                let done = unsafe {
+                    if last < cols.output && cols.taps(last) == taps[1] {
+                        convolution.pixels::<V, TILE_PIXELS>(pixel, &taps, place)
+                    } else {
+                        convolution.pixels::<V, 1>(pixel, &taps, place)
+                    }
+                };
+                pixel.x += done;
+                place.row += done;
+            }
         }
     }
 }

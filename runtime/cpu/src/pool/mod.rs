@@ -1,57 +1,52 @@
 //! A fork-join thread pool for loops that last microseconds.
 
-use std::any::Any;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
-use std::{fmt, hint, ptr, slice};
+mod callers;
+mod crew;
 
-// Waking a parked thread takes tens of microseconds, longer than many ops do,
-// so a worker stays awake across the gap between two ops of one model.
-const SPIN_TIME: Duration = Duration::from_micros(200);
-const NAP_TIME: Duration = Duration::from_micros(50);
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::{Acquire, Release};
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+use std::{fmt, panic, slice};
+
+use callers::Callers;
+use crew::{Apart, Crew};
+
+use crate::OutOfMemory;
 
 // Thread counts come from users' configuration.
 const MAX_THREADS: usize = 256;
 
+type Outcome = Result<(), OutOfMemory>;
+
 /// Runs numbered tasks on the calling thread and on workers that start at first use.
 ///
+/// Each thread starts on the same share of every loop, so that it finds in its own cache what it
+/// wrote in the last one, and then helps with the others' shares.
+///
 /// The workers serve one loop at a time. A caller that finds them busy, whether another thread or
-/// a nested call, runs its loop alone, so no caller ever waits for another.
+/// a nested call, runs its loop alone, so no caller ever waits for another. While there are several
+/// callers, a worker sleeps for each of the others.
 pub struct Pool {
     threads: usize,
-    shared: Arc<Shared>,
+    crew: Arc<Crew>,
     workers: OnceLock<Vec<JoinHandle<()>>>,
+    turns: Box<Apart<Turns>>,
 }
 
 #[derive(Default)]
-struct Shared {
+struct Turns {
+    callers: Callers,
     /// Held by the caller whose loop the workers serve.
     busy: AtomicBool,
-    /// That caller's `Job`, or null.
-    job: AtomicPtr<()>,
-    /// Changes whenever `job` or `stop` is worth a look.
-    epoch: AtomicUsize,
-    /// The workers that may hold a reference to the job.
-    visitors: AtomicUsize,
-    stop: AtomicBool,
-}
-
-struct Job<'a> {
-    body: &'a (dyn Fn(usize) + Sync),
-    tasks: usize,
-    next: AtomicUsize,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
 impl Pool {
     /// Makes a pool of `threads` threads, counting the caller, clamped to `1..=256`.
     pub fn new(threads: usize) -> Self {
         let threads = threads.clamp(1, MAX_THREADS);
-        Self { threads, shared: Arc::default(), workers: OnceLock::new() }
+        let crew = Arc::new(Crew::new(threads));
+        Self { threads, crew, workers: OnceLock::new(), turns: Box::default() }
     }
 
     /// The most threads that work on one loop, counting the caller.
@@ -63,24 +58,38 @@ impl Pool {
     ///
     /// If a task panics, tasks not yet started are dropped and the panic resumes here.
     pub fn run(&self, tasks: usize, body: &(dyn Fn(usize) + Sync)) {
-        let shared = &*self.shared;
-        if tasks < 2 || self.threads == 1 || shared.busy.swap(true, SeqCst) {
+        let Turns { callers, busy } = &self.turns.0;
+        let visit = if tasks > 1 && self.threads > 1 { callers.enter() } else { None };
+        let helpers =
+            visit.as_ref().map_or(0, |visit| (self.threads - 1).saturating_sub(visit.rivals));
+        if helpers == 0 || busy.swap(true, Acquire) {
             return (0..tasks).for_each(body);
         }
         let workers = self.workers.get_or_init(|| self.spawn_workers());
-        let job = Job { body, tasks, next: AtomicUsize::new(0), panic: Mutex::new(None) };
-        shared.job.store(ptr::from_ref(&job).cast_mut().cast(), SeqCst);
-        shared.epoch.fetch_add(1, SeqCst);
-        for worker in workers.iter().take(tasks - 1) {
-            worker.thread().unpark();
-        }
-        job.work();
-        shared.job.store(ptr::null_mut(), SeqCst);
-        wait_until(|| shared.visitors.load(SeqCst) == 0, || thread::sleep(NAP_TIME));
-        shared.busy.store(false, SeqCst);
-        if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            panic::resume_unwind(payload);
-        }
+        // SAFETY: this thread holds `busy`.
+        let outcome =
+            unsafe { self.crew.lead(&workers[..helpers.min(workers.len())], tasks, body) };
+        busy.store(false, Release);
+        outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
+    }
+
+    /// Like [`Self::run`], for tasks that need working memory. The first failure is returned.
+    pub fn try_run(&self, tasks: usize, body: &(dyn Fn(usize) -> Outcome + Sync)) -> Outcome {
+        let failure = FirstFailure::default();
+        self.run(tasks, &|task| failure.note(body(task)));
+        failure.into_outcome()
+    }
+
+    /// Like [`Self::for_each_chunk`], for tasks that need working memory.
+    pub fn try_for_each_chunk<T: Send>(
+        &self,
+        data: &mut [T],
+        chunk_len: usize,
+        body: &(dyn Fn(usize, &mut [T]) -> Outcome + Sync),
+    ) -> Outcome {
+        let failure = FirstFailure::default();
+        self.for_each_chunk(data, chunk_len, &|start, chunk| failure.note(body(start, chunk)));
+        failure.into_outcome()
     }
 
     /// Cuts `data` as `chunks_mut(chunk_len)` does and calls `body` with each chunk and the offset
@@ -123,7 +132,7 @@ impl Pool {
 
     /// How many tasks to cut work into that takes one thread about `nanoseconds`.
     pub fn task_count(&self, nanoseconds: usize) -> usize {
-        const MIN_TASK_NANOSECONDS: usize = 8_000;
+        const MIN_TASK_NANOSECONDS: usize = 3_000;
         // Several tasks a thread even out a worker that wakes late or is preempted.
         const TASKS_PER_THREAD: usize = 4;
         let worthwhile = nanoseconds / MIN_TASK_NANOSECONDS;
@@ -136,8 +145,11 @@ impl Pool {
     /// Starts as many workers as the system allows; the caller does the work of any that is missing.
     fn spawn_workers(&self) -> Vec<JoinHandle<()>> {
         let spawn = |index| {
-            let shared = Arc::clone(&self.shared);
-            thread::Builder::new().name(format!("runnel-{index}")).spawn(move || shared.serve())
+            let crew = Arc::clone(&self.crew);
+            thread::Builder::new().name(format!("runnel-{index}")).spawn(move || {
+                Callers::exclude_worker();
+                crew.serve(index);
+            })
         };
         (1..self.threads).map_while(|index| spawn(index).ok()).collect()
     }
@@ -145,8 +157,7 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.shared.stop.store(true, SeqCst);
-        self.shared.epoch.fetch_add(1, SeqCst);
+        self.crew.dismiss();
         for worker in self.workers.take().unwrap_or_default() {
             worker.thread().unpark();
             // Workers catch their tasks' panics, so there is nothing to report.
@@ -161,53 +172,18 @@ impl fmt::Debug for Pool {
     }
 }
 
-impl Shared {
-    fn serve(&self) {
-        let mut seen = 0;
-        loop {
-            wait_until(|| self.epoch.load(SeqCst) != seen, thread::park);
-            seen = self.epoch.load(SeqCst);
-            if self.stop.load(SeqCst) {
-                return;
-            }
-            self.visitors.fetch_add(1, SeqCst);
-            // SAFETY: the owner withdraws the pointer and then waits for `visitors` to be zero
-            // before it drops the job, and this thread was counted before it read the pointer.
-            if let Some(job) = unsafe { self.job.load(SeqCst).cast::<Job>().as_ref() } {
-                job.work();
-            }
-            self.visitors.fetch_sub(1, SeqCst);
+#[derive(Default)]
+pub(crate) struct FirstFailure(OnceLock<OutOfMemory>);
+
+impl FirstFailure {
+    pub(crate) fn note(&self, outcome: Outcome) {
+        if let Err(error) = outcome {
+            self.0.get_or_init(|| error);
         }
     }
-}
 
-impl Job<'_> {
-    fn work(&self) {
-        let claim = || Some(self.next.fetch_add(1, Relaxed)).filter(|&task| task < self.tasks);
-        let drain = || std::iter::from_fn(claim).for_each(self.body);
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(drain)) {
-            self.next.store(self.tasks, Relaxed);
-            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
-        }
-    }
-}
-
-/// Spins for `SPIN_TIME`, then calls `rest` between looks.
-fn wait_until(ready: impl Fn() -> bool, rest: impl Fn()) {
-    let mut started = None;
-    loop {
-        for _ in 0..256 {
-            if ready() {
-                return;
-            }
-            hint::spin_loop();
-        }
-        if started.get_or_insert_with(Instant::now).elapsed() < SPIN_TIME {
-            // The thread that is awaited may need this very core.
-            thread::yield_now();
-        } else {
-            rest();
-        }
+    pub(crate) fn into_outcome(self) -> Outcome {
+        self.0.into_inner().map_or(Ok(()), Err)
     }
 }
 
