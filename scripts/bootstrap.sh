@@ -19,6 +19,8 @@ install_system_packages() {
   local wanted=(apache2-utils clang cmake debootstrap g++ gcc git libc6-dev pkg-config python3-venv shellcheck time)
   local package missing=() as_root=()
   has docker-registry || wanted+=(docker-registry)
+  # For the aarch64 job.
+  [[ $(uname -m) != x86_64 ]] || wanted+=(gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user)
   for package in "${wanted[@]}"; do
     [[ $(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
       missing+=("$package")
