@@ -180,6 +180,7 @@ fn attr(text: &str) -> (&str, AttrValue) {
             .strip_prefix('<')
             .map(|_| value.replace('<', "[").replace('>', "]"))
             .map(|it| AttrValue::Shape(it.parse().unwrap())))
+        .or(value.split(',').map(|it| it.parse().ok()).collect::<Option<_>>().map(AttrValue::Ints))
         .or(value.strip_prefix('@').map(function));
     (name, parsed.unwrap_or(value.into()))
 }

@@ -1,5 +1,6 @@
 //! Each fusion fires where it should, and gives what the plain ops give.
 
+mod convolutions;
 mod elementwise;
 mod formulas;
 mod loops;

@@ -145,5 +145,11 @@ fn fusions_change_only_rounding() {
     }
 }
 
-const FUSED_OPS: &[&str] =
-    &["_RunnelAttention", "_RunnelDense", "_RunnelElementwise", "_RunnelNormalize"];
+const FUSED_OPS: &[&str] = &[
+    "_RunnelConv2D",
+    "_RunnelDepthwiseConv2D",
+    "_RunnelAttention",
+    "_RunnelDense",
+    "_RunnelElementwise",
+    "_RunnelNormalize",
+];

@@ -3,6 +3,7 @@
 mod algebra;
 mod attention;
 mod contraction;
+mod convolution;
 mod cuts;
 mod dense;
 mod elementwise;
@@ -16,8 +17,17 @@ mod tensors;
 use super::{Rewrite, Rewriter};
 
 /// In order. `RewriterConfig.remapping` turns these off.
-pub(super) const REMAPPINGS: &[Rewrite] =
-    &[normalization::fuse, gelu::fuse, attention::fuse, dense::fuse, narrowing::narrow];
+pub(super) const REMAPPINGS: &[Rewrite] = &[
+    normalization::fuse,
+    gelu::fuse,
+    convolution::batch_norm::lower,
+    convolution::fuse,
+    convolution::pooling::fuse,
+    convolution::chain::fuse,
+    attention::fuse,
+    dense::fuse,
+    narrowing::narrow,
+];
 
 /// These take what the remappings leave. The JIT level turns them off.
 pub(super) const JIT_FUSIONS: &[Rewrite] = &[elementwise::fuse];
