@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use runnel::internal::core::{DType, Tensor};
+use runnel::internal::proto::ConfigProto;
 use runnel::internal::{self, RunMetadata, RunOptions};
 use runnel::{SavedModel, TensorSpec};
 
@@ -11,12 +12,14 @@ use crate::emulator::{DOWNLOAD, counting};
 use crate::{EXACT, Scenario};
 
 pub const SCENARIOS: &[Scenario] = &[
-    Scenario::new("model_mlp", || check("keras3_mlp")).with(&[EXACT]),
-    Scenario::new("model_cnn", || check("keras3_cnn")).with(&[EXACT]),
-    Scenario::new("model_mobile", || check("keras2_mobile")).with(&[EXACT]),
-    Scenario::new("model_transformer", || check("keras3_transformer")).with(&[EXACT]),
-    Scenario::new("model_lstm", || check("keras3_lstm")).with(&[EXACT]),
-    Scenario::new("model_gru", || check("keras3_gru")).with(&[EXACT]),
+    Scenario::new("model_mlp", || check("keras3_mlp", true)).with(&[EXACT]),
+    Scenario::new("model_cnn", || check("keras3_cnn", true)).with(&[EXACT]),
+    Scenario::new("model_mobile", || check("keras2_mobile", true)).with(&[EXACT]),
+    Scenario::new("model_transformer", || check("keras3_transformer", true)).with(&[EXACT]),
+    Scenario::new("model_lstm", || check("keras3_lstm", true)).with(&[EXACT]),
+    Scenario::new("model_gru", || check("keras3_gru", true)).with(&[EXACT]),
+    // Unfused, the loop runs as it is written, and its lists and states must stay on the GPU.
+    Scenario::new("model_lstm_unfused", || check("keras3_lstm", false)).with(&[EXACT]),
 ];
 
 /// Each op that ran, with the end of its device's name.
@@ -51,10 +54,15 @@ fn run(model: &SavedModel) -> (Vec<Tensor>, RunMetadata) {
     internal::run_with(session, feeds, &fetches, &[], &traced).unwrap()
 }
 
-fn check(name: &str) {
+fn check(name: &str, optimizes: bool) {
     let folder =
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/conformance/models").join(name);
-    let load = |gpus| SavedModel::load(&folder, &["serve"], &options(gpus, |_| {})).unwrap();
+    let configure = |config: &mut ConfigProto| {
+        let rewriter =
+            config.graph_options.get_or_insert_default().rewrite_options.get_or_insert_default();
+        rewriter.disable_meta_optimizer = !optimizes;
+    };
+    let load = |gpus| SavedModel::load(&folder, &["serve"], &options(gpus, configure)).unwrap();
     let (expected, on_gpu) = (run(&load(0)).0, load(1));
     let ((first, metadata), [downloads]) = counting([DOWNLOAD], || run(&on_gpu));
     let on_host =

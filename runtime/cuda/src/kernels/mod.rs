@@ -128,7 +128,7 @@ pub(crate) fn register(registry: &Arc<Registry>, cpu: Arc<dyn Device>) {
         let pairs =
             op.types.iter().flat_map(|&(name, all)| all.iter().map(move |&it| (name.into(), it)));
         let host_memory = op.host.iter().map(|&name| name.into()).collect();
-        // Below a plugin's kernels, in case its devices are GPUs too and have taken our place.
+        // A kernel that a plugin has registered for GPUs comes before ours.
         let kernel = KernelDef { priority: -1, ..KernelDef::new(GPU, build) };
         registry.register_kernel(
             op.name,
