@@ -5,6 +5,7 @@ mod bench;
 mod check;
 mod client;
 mod compare;
+mod devices;
 mod generate;
 mod graph;
 mod inspect;
@@ -56,6 +57,8 @@ enum Command {
     Compare(compare::Args),
     /// Test a plugin, or run conformance cases
     Check(check::Args),
+    /// Show the GPUs and the CUDA libraries that were found, or where they were looked for
+    Devices,
 }
 
 fn main() -> ExitCode {
@@ -72,6 +75,7 @@ fn execute(cli: &Cli) -> Result<ExitCode> {
         Command::Inspect(args) => print(&inspect::run(args, &library()?)?, cli.json)?,
         Command::Run(args) => print(&run::run(args, &library()?)?, cli.json)?,
         Command::Bench(args) => print(&bench::run(args, &library()?)?, cli.json)?,
+        Command::Devices => print(&devices::run(&library()?)?, cli.json)?,
         Command::Compare(args) => return compare(cli, args),
         Command::Check(args) => return check::run(args, cli.lib.as_deref(), cli.json),
     }

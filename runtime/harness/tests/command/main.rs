@@ -3,6 +3,7 @@
 mod bench;
 mod check;
 mod compare;
+mod devices;
 mod files;
 mod inspect;
 mod running;
