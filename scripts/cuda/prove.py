@@ -60,7 +60,7 @@ def agreement(args: argparse.Namespace) -> None:
     wrong = []
     for name in args.models:
         for batch in args.batches:
-            report = measure("with_runnel.py", name, batch, "--compare", variables=EXACT)
+            report = measure("with_runnel.py", name, batch, "--compare", variables=EXACT | {"RUNNEL_CUDA_LOG_FALLBACKS": "1"})
             on_gpu, on_host = sum(report["ops"].get("GPU:0", {}).values()), report["ops"].get("CPU:0", {})
             print(f"{name} at {batch}: differs by {report['difference']:.1e}; {on_gpu} ops on the GPU; host: {on_host}")
             if not (report["difference"] <= MAX_DIFFERENCE and on_gpu):

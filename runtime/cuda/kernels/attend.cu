@@ -23,6 +23,8 @@ struct Args {
   Heads<const unsigned char> keep;
   Heads<float> output;
   int heads, queries, keys, key_features, value_features;
+  // Whether the weights are made zero, after the softmax, where `keep` is false.
+  int clears_masked;
   float scale, fill;
 };
 
@@ -43,9 +45,13 @@ struct Head {
     __syncthreads();
   }
 
+  FUNCTION bool is_masked(const Args& args, int query, int key) const {
+    const bool is_inside = query < args.queries && key < args.keys;
+    return is_inside && args.keep.data && !args.keep.at(batch, head, query, key);
+  }
+
   FUNCTION float score(const Args& args, int query, int key, float product) const {
     if (query >= args.queries || key >= args.keys) return -infinity();
-    if (args.keep.data && !args.keep.at(batch, head, query, key)) return args.fill;
     return product * args.scale + (args.bias.data ? args.bias.at(batch, head, query, key) : 0.0f);
   }
 };
@@ -74,12 +80,14 @@ KERNEL(attend) {
     }
 #pragma unroll
     for (int row = 0; row < ROWS; ++row) {
-      const float score = head.score(args, first_query + first_row + row, first_key + lane, products[row]);
+      const int query = first_query + first_row + row, key = first_key + lane;
+      const bool is_masked = head.is_masked(args, query, key);
+      const float score = is_masked ? args.fill : head.score(args, query, key, products[row]);
       const float top = maximum(tops[row], fold_group<Greatest, WARP>(score));
       // While every score is minus infinity, there is nothing to subtract.
       const float level = top == -infinity() ? 0.0f : top;
       const float weight = expf(score - level), decay = expf(tops[row] - level);
-      weights[first_row + row][lane] = weight;
+      weights[first_row + row][lane] = is_masked && args.clears_masked ? 0.0f : weight;
       totals[row] = totals[row] * decay + weight;
 #pragma unroll
       for (float& sum : sums[row]) sum *= decay;
@@ -100,7 +108,9 @@ KERNEL(attend) {
 
 #pragma unroll
   for (int row = 0; row < ROWS; ++row) {
-    const float total = fold_group<Sum, WARP>(totals[row]);
+    float total = fold_group<Sum, WARP>(totals[row]);
+    // A fill of minus infinity leaves no total for a row that is cleared in full.
+    if (args.clears_masked && total == 0.0f) total = 1.0f;
     const int query = first_query + first_row + row;
 #pragma unroll
     for (int part = 0; part < FEATURES / WARP; ++part) {

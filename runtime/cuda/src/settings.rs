@@ -1,6 +1,7 @@
 //! What a session's configuration and the environment ask of the GPUs.
 
 use std::env;
+use std::sync::LazyLock;
 
 use runnel_core::{Result, ensure, invalid};
 use runnel_proto::ConfigProto;
@@ -21,6 +22,10 @@ pub(crate) struct Settings {
     pub growth: Growth,
     pub allows_tf32: bool,
 }
+
+/// Whether to say on stderr each time that a GPU's kernel hands its work to the CPU's.
+pub(crate) static LOGS_FALLBACKS: LazyLock<bool> =
+    LazyLock::new(|| flag("RUNNEL_CUDA_LOG_FALLBACKS") == Ok(Some(true)));
 
 /// What `RUNNEL_CUDA` says: always use the GPUs, never, or nothing.
 pub(crate) fn switch() -> Result<Option<bool>> {

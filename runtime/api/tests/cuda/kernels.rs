@@ -229,6 +229,8 @@ fn attention_and_recurrence() {
         bools(&[2, 1, 1, 67]),
     ];
     check("_RunnelAttention", &masked, &attrs(&[0, 2, 1, 3], 1));
+    let clearing = vec![("fill", 0.5.into()), ("clears_masked", true.into())];
+    check("_RunnelAttention", &masked, &[attrs(&[0, 2, 1, 3], 1), clearing].concat());
     check(
         "_RunnelAttention",
         &[x(&[1, 2, 3, 70]), x(&[1, 2, 4, 70]), x(&[1, 2, 4, 33])],

@@ -9,17 +9,20 @@ use runnel::{SavedModel, TensorSpec};
 
 use crate::compare::{difference, options, x};
 use crate::emulator::{DOWNLOAD, counting};
-use crate::{EXACT, Scenario};
+use crate::{EXACT, Scenario, Variables};
+
+/// A kernel that falls back to the CPU then says so, which fails the scenario.
+const WATCHED: Variables = &[EXACT, ("RUNNEL_CUDA_LOG_FALLBACKS", "1")];
 
 pub const SCENARIOS: &[Scenario] = &[
-    Scenario::new("model_mlp", || check("keras3_mlp", true)).with(&[EXACT]),
-    Scenario::new("model_cnn", || check("keras3_cnn", true)).with(&[EXACT]),
-    Scenario::new("model_mobile", || check("keras2_mobile", true)).with(&[EXACT]),
-    Scenario::new("model_transformer", || check("keras3_transformer", true)).with(&[EXACT]),
-    Scenario::new("model_lstm", || check("keras3_lstm", true)).with(&[EXACT]),
-    Scenario::new("model_gru", || check("keras3_gru", true)).with(&[EXACT]),
+    Scenario::new("model_mlp", || check("keras3_mlp", true)).with(WATCHED),
+    Scenario::new("model_cnn", || check("keras3_cnn", true)).with(WATCHED),
+    Scenario::new("model_mobile", || check("keras2_mobile", true)).with(WATCHED),
+    Scenario::new("model_transformer", || check("keras3_transformer", true)).with(WATCHED),
+    Scenario::new("model_lstm", || check("keras3_lstm", true)).with(WATCHED),
+    Scenario::new("model_gru", || check("keras3_gru", true)).with(WATCHED),
     // Unfused, the loop runs as it is written, and its lists and states must stay on the GPU.
-    Scenario::new("model_lstm_unfused", || check("keras3_lstm", false)).with(&[EXACT]),
+    Scenario::new("model_lstm_unfused", || check("keras3_lstm", false)).with(WATCHED),
 ];
 
 /// Each op that ran, with the end of its device's name.

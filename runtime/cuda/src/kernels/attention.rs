@@ -41,6 +41,7 @@ fn attend(gpu: &Gpu, cx: &mut KernelContext) -> Result<()> {
         launch.optional(operand.as_ref().map(|it| it.tensor))?.ints(strides.iter().copied())?;
     }
     launch.sizes([heads, queries, keys, key_features, value_features])?;
+    launch.sizes([cx.attr::<bool>("clears_masked")?.into()])?;
     launch.float(cx.attr("scale")?).float(cx.attr("fill")?);
     let blocks = batch * heads * queries.div_ceil(TILE);
     // SAFETY: the arguments are attend.cu's, and each region has the sizes that it is read with.

@@ -24,16 +24,18 @@ mod slices;
 mod window;
 
 use std::any::Any;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 pub(crate) use movement::join_in_order;
 use runnel_core::{
-    CPU, Code, DType, Device, Facts, Kernel, KernelContext, KernelDef, KernelSetup, Registry,
-    Result, Shape, Tensor, ensure, error, invalid,
+    CPU, Code, DType, Device, Error, Facts, Kernel, KernelContext, KernelDef, KernelSetup,
+    Registry, Result, Shape, Tensor, ensure, error, invalid,
 };
 
 use crate::GPU;
 use crate::gpu::Gpu;
+use crate::settings::LOGS_FALLBACKS;
 use crate::source::Source;
 
 const FAMILIES: &[&[GpuOp]] = &[
@@ -139,8 +141,8 @@ pub(crate) fn register(registry: &Arc<Registry>, cpu: Arc<dyn Device>) {
 
 struct GpuKernel {
     op: GpuOp,
-    /// `None` if the node's attributes are beyond us.
-    prepared: Option<Prepared>,
+    /// An error if the node's attributes are beyond us, and `None` if the CPU's kernel is shared.
+    prepared: Option<Result<Prepared>>,
     on_cpu: Box<dyn Kernel>,
     cpu: Arc<dyn Device>,
 }
@@ -156,11 +158,19 @@ impl GpuKernel {
         let definition = definition.ok_or_else(|| error!(Internal, "the op has no CPU kernel"))?;
         let on_cpu = (definition.build)(&KernelSetup { device: &*cpu, ..*setup })?;
         let prepared = match op.body {
-            Body::Plain(run) => Some(Box::new(run) as _),
-            Body::Built(build) => unless_declined(build(setup)).transpose()?,
+            Body::Plain(run) => Some(Ok(Box::new(run) as _)),
+            Body::Built(build) => Some(build(setup)),
             Body::Shared => None,
         };
         Ok(Self { op, prepared, on_cpu, cpu })
+    }
+
+    fn run_on_gpu(&self, prepared: &Result<Prepared>, cx: &mut KernelContext) -> Result<()> {
+        let gpu = (cx.device() as &dyn Any).downcast_ref::<Gpu>();
+        let gpu = gpu.ok_or_else(|| invalid!("the device is a plugin's"))?;
+        let mut required = cx.inputs().iter().take(self.op.first_optional);
+        ensure!(!required.any(Tensor::is_empty), "an input has no elements");
+        prepared.as_ref().map_err(Clone::clone)?(gpu, cx)
     }
 
     fn run_on_cpu(&self, cx: &mut KernelContext) -> Result<()> {
@@ -182,17 +192,27 @@ impl GpuKernel {
 
 impl Kernel for GpuKernel {
     fn run(&self, cx: &mut KernelContext) -> Result<()> {
-        let gpu = (cx.device() as &dyn Any).downcast_ref::<Gpu>();
-        let has_elements = !cx.inputs().iter().take(self.op.first_optional).any(Tensor::is_empty);
-        let attempt = gpu.zip(self.prepared.as_ref()).filter(|_| has_elements);
-        let result = attempt.and_then(|(gpu, run)| unless_declined(run(gpu, cx)));
-        result.unwrap_or_else(|| self.run_on_cpu(cx))
+        let Some(prepared) = &self.prepared else { return self.run_on_cpu(cx) };
+        match self.run_on_gpu(prepared, cx) {
+            Err(why) if is_refusal(&why) => {
+                if *LOGS_FALLBACKS {
+                    let (node, op, why) = (cx.setup().node_name, self.op.name, why.message());
+                    _ = writeln!(io::stderr(), "node {node:?} ({op}) falls back to the CPU: {why}");
+                }
+                self.run_on_cpu(cx)
+            }
+            result => result,
+        }
     }
+}
+
+fn is_refusal(error: &Error) -> bool {
+    matches!(error.code(), Code::InvalidArgument | Code::Unimplemented)
 }
 
 pub(crate) fn unless_declined<T>(result: Result<T>) -> Option<Result<T>> {
     match result {
-        Err(error) if matches!(error.code(), Code::InvalidArgument | Code::Unimplemented) => None,
+        Err(error) if is_refusal(&error) => None,
         result => Some(result),
     }
 }
