@@ -272,7 +272,7 @@ impl<'a> Builder<'a> {
 
         let Self { slot_count, mut steps, outer_loops, .. } = self;
         if self.frames.is_none() {
-            embed_constants(&mut steps, &fetches, self.session);
+            embed_constants(&mut steps, &fetches);
         }
         let mut is_used = vec![false; slot_count];
         for step in &steps {
@@ -294,9 +294,9 @@ impl<'a> Builder<'a> {
     }
 }
 
-/// Hands constants on the host straight to the kernels that read them there, and drops the steps
-/// that this leaves idle.
-fn embed_constants(steps: &mut Vec<Step>, fetches: &[(Operand, String)], session: &Session) {
+/// Hands constants straight to the kernels that read them on the host, wherever they were placed,
+/// and drops the steps that this leaves idle.
+fn embed_constants(steps: &mut Vec<Step>, fetches: &[(Operand, String)]) {
     let mut constants = HashMap::new();
     let mut still_read = HashSet::<_>::from_iter(fetches.iter().map(|(fetch, _)| fetch.slot.index));
     for step in steps.iter_mut() {
@@ -308,7 +308,6 @@ fn embed_constants(steps: &mut Vec<Step>, fetches: &[(Operand, String)], session
             still_read.extend(operand.constant.is_none().then_some(operand.slot.index));
         }
         if step.node.op.name() == "Const"
-            && session.runtime().devices[step.device].stream().is_none()
             && let Ok(value) = step.node.op.attrs().get("value").and_then(TensorAttr::tensor)
         {
             constants.insert(step.outputs.start, value.clone());
