@@ -58,6 +58,9 @@ try() {
   if [[ $2 == *.cc ]] && ! command -v "${cpp_compiler[0]}" >/dev/null; then
     echo "skip $name: there is no C++ compiler"
     skipped=$((skipped + 1))
+  elif [[ $2 == *pjrt* && $library == *libtensorflow_cc.so* ]]; then
+    echo "skip $name: TensorFlow's wheel does not export its PJRT functions"
+    skipped=$((skipped + 1))
   elif "$@" >"$scratch/log" 2>&1 </dev/null; then
     echo "ok   $name"
     passed=$((passed + 1))

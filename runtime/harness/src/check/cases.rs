@@ -27,6 +27,7 @@ pub fn check(
     let mut cases = runnel_cases::load(&path::absolute(folder)?)?;
     ensure!(!cases.is_empty(), "there is no case in any .jsonl file under {}", folder.display());
     runner.begin("cases");
+    runner.allow_for_models();
     if !is_usable {
         runner.record("all", Finding::skipped("the plugin cannot be loaded"), Default::default());
         return Ok(());

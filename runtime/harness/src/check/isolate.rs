@@ -14,6 +14,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::step;
 
+const MAX_HANGS: usize = 3;
 const OUTPUT_LINES: usize = 8;
 const OUTPUT_BYTES: u64 = 4096;
 
@@ -29,11 +30,11 @@ pub struct Death {
     pub message: String,
 }
 
-/// Does `work(0..count)`, each within `limit` and answering with one line. After a crash a new
-/// child takes the rest; after a hang the rest is left out.
+/// Does `work(0..count)`, each within `limit` and answering with one line. After a death a new
+/// child takes the rest; after a few hangs the rest is left out.
 pub fn each(count: usize, limit: Duration, work: &dyn Fn(usize) -> String) -> Result<Vec<Outcome>> {
-    let mut outcomes = Vec::new();
-    while outcomes.len() < count {
+    let (mut outcomes, mut hangs) = (Vec::new(), 0);
+    while outcomes.len() < count && hangs < MAX_HANGS {
         let files = Files::new().context("cannot create a temporary file")?;
         step::note("");
         // SAFETY: this process has one thread, so the child finds no lock held.
@@ -55,9 +56,7 @@ pub fn each(count: usize, limit: Duration, work: &dyn Fn(usize) -> String) -> Re
         let lines = Vec::from_iter(printed.lines().filter(|line| !line.trim().is_empty()));
         let kept = &lines[lines.len().saturating_sub(OUTPUT_LINES)..];
         outcomes[last].output = kept.iter().map(|line| format!("printed: {line:.500}")).collect();
-        if status.is_none() {
-            break;
-        }
+        hangs += usize::from(status.is_none());
     }
     Ok(outcomes)
 }

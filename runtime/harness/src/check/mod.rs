@@ -51,7 +51,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT")]
     only: Option<String>,
 
-    /// How long one check may take
+    /// How long one check may take; a model or a case may take six times that
     #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = parse_seconds)]
     timeout: Duration,
 

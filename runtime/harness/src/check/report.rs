@@ -11,7 +11,7 @@ use crate::output::printable;
 /// Text shows no more details than this for one check; JSON and JUnit have them all.
 const SHOWN_DETAILS: usize = 40;
 
-/// In a suite this large, text leaves out the checks that passed.
+/// In a suite this large, text only counts the checks that passed or were skipped.
 const SHOWN_CHECKS: usize = 100;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -22,6 +22,17 @@ pub enum Verdict {
     Warning,
     Failed,
     Skipped,
+}
+
+impl Verdict {
+    fn label(self) -> &'static str {
+        match self {
+            Self::Passed => "ok",
+            Self::Warning => "warn",
+            Self::Failed => "FAIL",
+            Self::Skipped => "skip",
+        }
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -128,11 +139,16 @@ impl fmt::Display for Report {
         }
         writeln!(f, "library: {}\n", printable(&self.library_version))?;
         for suite in self.suites() {
-            let is_shown =
-                |it: &&Check| suite.len() <= SHOWN_CHECKS || it.finding.status != Verdict::Passed;
-            suite.iter().filter(is_shown).try_for_each(|check| write!(f, "{check}"))?;
-            if suite.len() > SHOWN_CHECKS {
-                writeln!(f, "ok    {}: {} checks", suite[0].suite, count(suite, Verdict::Passed))?;
+            let counted: &[_] = match suite.len() {
+                ..=SHOWN_CHECKS => &[],
+                _ => &[Verdict::Passed, Verdict::Skipped],
+            };
+            let mut shown = suite.iter().filter(|check| !counted.contains(&check.finding.status));
+            shown.try_for_each(|check| write!(f, "{check}"))?;
+            for (status, count) in
+                counted.iter().map(|&it| (it, count(suite, it))).filter(|it| it.1 > 0)
+            {
+                writeln!(f, "{:5} {}: {count} checks", status.label(), printable(&suite[0].suite))?;
             }
         }
         let Self { passed, warnings, failed, skipped, seconds, .. } = self;
@@ -144,12 +160,7 @@ impl fmt::Display for Report {
 impl fmt::Display for Check {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Finding { status, message, details } = &self.finding;
-        let label = match status {
-            Verdict::Passed => "ok",
-            Verdict::Warning => "warn",
-            Verdict::Failed => "FAIL",
-            Verdict::Skipped => "skip",
-        };
+        let label = status.label();
         let separator = if message.is_empty() { "" } else { ": " };
         writeln!(f, "{label:5} {}{separator}{}", printable(&self.full_name()), printable(message))?;
         for line in details.iter().take(SHOWN_DETAILS) {

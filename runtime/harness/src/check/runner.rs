@@ -30,6 +30,8 @@ type Body<'a> = &'a dyn Fn(usize) -> Result<(Finding, Value)>;
 pub struct Runner<'a> {
     args: &'a Args,
     suite: String,
+    /// How long one check may take.
+    pub limit: Duration,
     /// One hang in a suite is enough: the next check would most likely wait as long.
     has_hung: bool,
     checks: Vec<Check>,
@@ -37,11 +39,22 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub fn new(args: &'a Args) -> Self {
-        Self { args, suite: String::new(), has_hung: false, checks: Vec::new() }
+        Self {
+            args,
+            suite: String::new(),
+            limit: args.timeout,
+            has_hung: false,
+            checks: Vec::new(),
+        }
     }
 
     pub fn begin(&mut self, suite: &str) {
-        (self.suite, self.has_hung) = (suite.into(), false);
+        (self.suite, self.limit, self.has_hung) = (suite.into(), self.args.timeout, false);
+    }
+
+    /// The rest of the suite loads whole models, which takes a library far longer.
+    pub fn allow_for_models(&mut self) {
+        self.limit = self.args.timeout.saturating_mul(6);
     }
 
     pub fn is_selected(&self, name: &str) -> bool {
@@ -84,7 +97,7 @@ impl<'a> Runner<'a> {
     /// Adds to the last check's details, or says why `body` could not.
     pub fn elaborate(&mut self, failure: &str, body: impl Fn() -> Result<Vec<String>>) {
         let lines = || body().unwrap_or_else(|error| vec![format!("{failure}: {error:#}")]);
-        let outcomes = isolate::each(1, self.args.timeout, &|_| Value::from(lines()).to_string());
+        let outcomes = isolate::each(1, self.limit, &|_| Value::from(lines()).to_string());
         let answer =
             outcomes.and_then(|mut it| it.remove(0).answer.map_err(|it| anyhow!(it.message)));
         let lines = answer.and_then(|line| Ok(serde_json::from_str::<Vec<String>>(&line)?));
@@ -119,7 +132,7 @@ impl<'a> Runner<'a> {
 
     fn run(&mut self, names: &[&str], body: Body) -> Vec<Value> {
         let (start, count) = (Instant::now(), if self.has_hung { 0 } else { names.len() });
-        let outcomes = match isolate::each(count, self.args.timeout, &|index| answer(body, index)) {
+        let outcomes = match isolate::each(count, self.limit, &|index| answer(body, index)) {
             Ok(outcomes) => outcomes,
             Err(error) => {
                 let finding = Finding::failed(format!("{error:#}"));

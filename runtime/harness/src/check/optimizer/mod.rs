@@ -64,6 +64,7 @@ pub fn check(runner: &mut Runner, subject: Subject) -> bool {
     for (name, sample) in samples::built_in() {
         check_trial(runner, subject, name, &|| Ok(sample.clone().into()));
     }
+    runner.allow_for_models();
     for path in &subject.args.model {
         check_trial(runner, subject, &path.display().to_string(), &|| trial_of(subject, path));
     }
@@ -140,8 +141,10 @@ fn check_trial(
         Ok((finding(examined)?, is_wrong))
     });
     if is_wrong == Some(true) {
+        // The search must stop in time to say what it has found.
+        let time = runner.limit / 2;
         runner.elaborate("no smaller graph was found", || {
-            shrink::describe(subject, name, &prepare()?)
+            shrink::describe(subject, name, &prepare()?, time)
         });
     }
 }

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fs;
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use runnel_proto::attr_value::Value;
@@ -32,12 +32,17 @@ struct Recorded {
     handles: HashSet<String>,
 }
 
-pub fn describe(subject: Subject, name: &str, trial: &Trial) -> Result<Vec<String>> {
-    let deadline = Instant::now() + subject.args.timeout.mul_f64(0.7);
+pub fn describe(
+    subject: Subject,
+    name: &str,
+    trial: &Trial,
+    time: Duration,
+) -> Result<Vec<String>> {
+    let start = Instant::now();
     let first = examine(subject, trial, false)?.exchanges.into_iter().next();
     let recorded = Recorded::new(subject, trial, first.context("the fault went away")?.input)?;
     let fault_in = |nodes: &[&NodeDef]| {
-        let sample = recorded.part(nodes).filter(|_| Instant::now() < deadline)?;
+        let sample = recorded.part(nodes).filter(|_| start.elapsed() < time)?;
         Some((examine(subject, &sample.clone().into(), false).ok()?.fault?, sample))
     };
 
@@ -50,12 +55,12 @@ pub fn describe(subject: Subject, name: &str, trial: &Trial) -> Result<Vec<Strin
     let mut smallest = whole.context("the fault needs the whole model")?;
     let mut chunk = nodes.len().div_ceil(2);
     while chunk > 0 {
-        let (count, mut start) = (nodes.len(), 0);
-        while start < nodes.len() {
-            let rest = [&nodes[..start], nodes.get(start + chunk..).unwrap_or_default()].concat();
+        let (count, mut at) = (nodes.len(), 0);
+        while at < nodes.len() {
+            let rest = [&nodes[..at], nodes.get(at + chunk..).unwrap_or_default()].concat();
             match fault_in(&rest) {
                 Some(smaller) => (smallest, nodes) = (smaller, rest),
-                None => start += chunk,
+                None => at += chunk,
             }
         }
         // Single nodes are tried until none can go.
