@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{PoisonError, RwLock};
 
+use runnel_core::file_system::Uri;
 use runnel_core::{Code, Error, FileSystem, Graph, Result, Tensor, error, split_port_name};
 use runnel_proto::collection_def::Kind;
 use runnel_proto::model_file::{self, SAVED_MODEL_FILES, SavedModelError};
@@ -82,8 +83,10 @@ fn read_meta_graph(
     folder: &Path,
     tags: &[&str],
 ) -> Result<(MetaGraphDef, Bytes)> {
-    let path = find_model_file(files, folder)
-        .ok_or_else(|| error!(NotFound, "{}", why_no_model(files, folder)))?;
+    let path = find_model_file(files, folder).ok_or_else(|| {
+        let missing = || error!(NotFound, "{}", why_no_model(files, folder));
+        why_unreachable(files, folder).unwrap_or_else(missing)
+    })?;
     model_file::read_meta_graph(files.read(&path)?.into(), tags).map_err(|error| match error {
         SavedModelError::Unreadable(why) => error!(DataLoss, "{}: {why}", path.display()),
         SavedModelError::NoSuchTags(why) => error!(NotFound, "{}: {why}", path.display()),
@@ -92,6 +95,13 @@ fn read_meta_graph(
 
 fn find_model_file(files: &dyn FileSystem, folder: &Path) -> Option<PathBuf> {
     SAVED_MODEL_FILES.iter().map(|name| folder.join(name)).find(|path| files.exists(path))
+}
+
+/// A scheme with no plugin, or a store that refuses, is not a missing model.
+fn why_unreachable(files: &dyn FileSystem, folder: &Path) -> Option<Error> {
+    let error = files.metadata(&folder.join(SAVED_MODEL_FILES[0])).err()?;
+    let is_missing = matches!(error.code(), Code::NotFound | Code::FailedPrecondition);
+    (!is_missing && !Uri::parse(folder).scheme.is_empty()).then_some(error)
 }
 
 fn why_no_model(files: &dyn FileSystem, path: &Path) -> String {

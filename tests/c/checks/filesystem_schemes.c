@@ -35,6 +35,14 @@ CHECK(model_loads_from_a_plugin_with_basic_operations) {
   copy_and_load_model("mem://bucket/model");
 }
 
+CHECK(model_needs_a_filesystem_for_its_scheme) {
+  EXPECT(!load_model("mem:///model", "serve", TF_NewGraph(), NULL));
+  ERROR(TF_UNIMPLEMENTED, "mem");
+  mount_plugin(plugin_path("memfs"));
+  EXPECT(!load_model("mem:///model", "serve", TF_NewGraph(), NULL));
+  ERROR(TF_NOT_FOUND, "/model");
+}
+
 static TF_Output texts(TF_Graph* g, const char* name, const char* text) {
   TF_Tensor* one = TF_AllocateTensor(TF_STRING, (int64_t[]){1}, 1, sizeof(TF_TString));
   TF_TString_Init(TF_TensorData(one));
@@ -68,6 +76,14 @@ CHECK(patterns_match_on_a_plugin_without_its_own_matching) {
   OK();
   EQ(TF_TensorElementCount(found), 2);
   EXPECT(text_is(found, 0, "mem:///d/a1", 11) && text_is(found, 1, "mem:///d/b1", 11));
+}
+
+CHECK(a_plugin_matches_whole_uris) {
+  mount_plugin(plugin_path("diskfs"));
+  put("a1", "", 0), put("b1", "", 0);
+  TF_Tensor* found = apply_to_path("MatchingFiles", on_disk("a*"));
+  OK();
+  EXPECT(TF_TensorElementCount(found) == 1 && text_is(found, 0, on_disk("a1"), strlen(on_disk("a1"))));
 }
 
 CHECK(file_scheme_and_deleting_files) {

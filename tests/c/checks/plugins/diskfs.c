@@ -161,10 +161,15 @@ static int get_children(Fs fs, const char* path, char*** entries, TF_Status* sta
   closedir(folder);
   return count;
 }
+/* Its pattern and its results are whole URIs. */
 static int get_matches(Fs fs, const char* pattern, char*** entries, TF_Status* status) {
   glob_t found;
-  int count = glob(pattern, 0, NULL, &found) == 0 ? (int)found.gl_pathc : 0;
-  for (int i = 0; i < count; i++) add_entry(entries, i, found.gl_pathv[i]);
+  int count = glob(pattern + strlen("disk://"), 0, NULL, &found) == 0 ? (int)found.gl_pathc : 0;
+  for (int i = 0; i < count; i++) {
+    char uri[4096];
+    snprintf(uri, sizeof uri, "disk://%s", found.gl_pathv[i]);
+    add_entry(entries, i, uri);
+  }
   globfree(&found);
   return count;
 }

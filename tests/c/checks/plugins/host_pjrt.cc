@@ -87,7 +87,9 @@ void negate(void*, TF_OpKernelContext* ctx) {
   TF_Status* s = TF_NewStatus();
   TF_Tensor* input;
   TF_GetInput(ctx, 0, &input, s);
-  if (PJRT_Buffer* source = TF_GetPjRtCBuffer(input, s)) {
+  if (TF_TensorElementCount(input) == 0) {
+    TF_SetOutput(ctx, 0, input, s);  // An empty tensor has no buffer.
+  } else if (PJRT_Buffer* source = TF_GetPjRtCBuffer(input, s)) {
     Buffer result = *own<Buffer>(source);
     float* values = own<float>(result.bytes.data());
     for (size_t i = 0; i < result.bytes.size() / 4; i++) values[i] = -values[i];

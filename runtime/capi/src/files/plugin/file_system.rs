@@ -62,13 +62,10 @@ impl PluginFileSystem {
 
     /// The path as the plugin wants it.
     fn translate(&self, path: &Path) -> Result<CString> {
-        let text = |bytes: &[u8]| {
-            CString::new(bytes).map_err(|_| invalid!("{} has a NUL in it", path.display()))
-        };
         let Some(translate) = self.tables.ops.translate_name else {
-            return text(&Uri::parse(path).clean_path());
+            return c_path(&Uri::parse(path).clean_path());
         };
-        let uri = text(path.as_os_str().as_bytes())?;
+        let uri = c_path(path.as_os_str().as_bytes())?;
         // SAFETY: the plugin hands over the string that it returns.
         let name = unsafe { self.take_string(translate(self.this(), uri.as_ptr())) };
         name.ok_or_else(|| error!(Internal, "{}: translate_name returned null", path.display()))
@@ -110,14 +107,14 @@ impl PluginFileSystem {
         })
     }
 
-    fn entries(&self, list: Lister, path: &Path) -> Result<Vec<OsString>> {
-        let (name, mut entries) = (self.translate(path)?, ptr::null_mut());
+    fn entries(&self, list: Lister, name: &CStr) -> Result<Vec<OsString>> {
+        let mut entries = ptr::null_mut();
         // SAFETY: on success the plugin hands over an array of that many strings.
         unsafe {
             let count =
                 with_status(|status| list(self.this(), name.as_ptr(), &mut entries, status))?;
             let texts = array(entries, count, "entries")
-                .map_err(|error| error!(Internal, "{}: {}", path.display(), error.message()))?;
+                .map_err(|error| error!(Internal, "{name:?}: {}", error.message()))?;
             let names = texts.iter().filter_map(|&text| self.take_string(text));
             let mut names = Vec::from_iter(names.map(|it| OsString::from_vec(it.into_bytes())));
             if !entries.is_null() {
@@ -184,7 +181,8 @@ impl FileSystem for PluginFileSystem {
     }
 
     fn list(&self, folder: &Path) -> Result<Vec<OsString>> {
-        self.entries(supported(self.tables.ops.get_children, "get_children", folder)?, folder)
+        let list = supported(self.tables.ops.get_children, "get_children", folder)?;
+        self.entries(list, &self.translate(folder)?)
     }
 
     fn create_folder(&self, path: &Path) -> Result<()> {
@@ -253,9 +251,15 @@ impl FileSystem for PluginFileSystem {
     }
 
     fn matching(&self, pattern: &Path) -> Result<Vec<PathBuf>> {
-        match self.tables.ops.get_matching_paths {
-            Some(own) => Ok(self.entries(own, pattern)?.into_iter().map(Into::into).collect()),
-            None => defaults::matching(self, pattern),
-        }
+        let Some(own) = self.tables.ops.get_matching_paths else {
+            return defaults::matching(self, pattern);
+        };
+        // As in TensorFlow, this is the one path that is not translated.
+        let matches = self.entries(own, &c_path(pattern.as_os_str().as_bytes())?)?;
+        Ok(matches.into_iter().map(Into::into).collect())
     }
+}
+
+fn c_path(path: &[u8]) -> Result<CString> {
+    CString::new(path).map_err(|_| invalid!("the path {} has a NUL in it", path.escape_ascii()))
 }

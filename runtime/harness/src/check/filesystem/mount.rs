@@ -84,9 +84,13 @@ impl Mount {
         Ok(mount)
     }
 
+    fn uri(&self, name: &str) -> String {
+        if name.is_empty() { self.root.clone() } else { format!("{}/{name}", self.root) }
+    }
+
     /// The path of `name`, as the plugin wants it.
     pub fn path(&self, name: &str) -> Result<CString> {
-        let uri = if name.is_empty() { self.root.clone() } else { format!("{}/{name}", self.root) };
+        let uri = self.uri(name);
         if !self.scheme.ops.has("translate_name") {
             let after_scheme = uri.split_once("://").map_or(&*uri, |(_, rest)| rest);
             return Ok(CString::new(after_scheme.find('/').map_or("/", |at| &after_scheme[at..]))?);
@@ -125,7 +129,11 @@ impl Mount {
 
     /// Calls an operation that takes a path and one more pointer, and returns `R`.
     fn ask_with<R>(&self, operation: &str, name: &str, pointer: usize) -> Result<R> {
-        let path = self.path(name)?;
+        // Libraries pass a pattern as it was written.
+        let path = match operation {
+            "get_matching_paths" => CString::new(self.uri(name))?,
+            _ => self.path(name)?,
+        };
         // SAFETY: the callers pass what the operation takes.
         unsafe {
             call!(self.library => self.scheme.ops, operation, (self.this, path.as_ptr(), pointer) -> R)

@@ -161,7 +161,8 @@ typedef struct TF_FilesystemOps {
   char* (*translate_name)(const TF_Filesystem* filesystem, const char* uri);
 
   /* Both hand over an array of strings and return its length, or -1 with an error. Children are
-   * bare names. Matches are whole paths, for a pattern with *, ? and [...]; that has a default. */
+   * bare names. A pattern, with *, ? and [...], is not translated: it and its matches are whole
+   * URIs. Matching has a default. */
   int (*get_children)(const TF_Filesystem* filesystem, const char* path, char*** entries,
                       TF_Status* status);
   int (*get_matching_paths)(const TF_Filesystem* filesystem, const char* glob, char*** entries,
