@@ -268,6 +268,7 @@ fn elu<V: Vector>(x: V) -> V {
 #[inline(always)]
 pub(crate) fn quick_exp2<V: Vector>(x: V) -> V {
     // 2^r for |r| <= 1/2.
+    #[allow(clippy::approx_constant, reason = "ln(2) itself would double the fit's error")]
     const POWER: [f32; 6] = [1.3264727e-3, 9.671513e-3, 5.5507336e-2, 0.24022242, 0.693147, 1.0];
 
     let (x, rounder) = (x.at_least(V::splat(-127.0)).at_most(V::splat(128.0)), ROUNDER + 127.0);

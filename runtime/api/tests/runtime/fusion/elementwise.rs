@@ -1,7 +1,7 @@
 use runnel::Code::InvalidArgument;
 use runnel::internal::core::program::Program;
 
-use super::{check, check_fails_alike, check_values, model};
+use super::{check, check_fails_alike, check_values, model, run};
 use crate::assert_fails;
 
 #[test]
@@ -64,7 +64,7 @@ fn a_long_chain_is_cut() {
 
 #[test]
 fn shapes_that_do_not_fit_still_fail() {
-    check_fails_alike(&model("y = Exp(input<3> + input<4>)"));
+    assert_fails(run(&model("y = Exp(input<3> + input<4>)"), true), InvalidArgument, "(AddV2)");
     check_fails_alike(&model("y = Exp(BiasAdd(input<2,3>, input<1>))"));
     check_fails_alike(&model("y = Exp(Select(Less(input<1,3>, 0), input<2,3>, input<2,3>))"));
 }

@@ -47,6 +47,11 @@ pub(super) fn formula(graph: &Rewriter, id: NodeId) -> Option<Program> {
     if !types.all(|it| matches!(it.dtype, DType::F32 | DType::Bool)) || !graph.is_pure(id) {
         return None;
     }
+    // Its shape function has refused it. Left alone, it fails under its own name.
+    let has_rank = |port: Port| graph.shape(port).rank().is_some();
+    if node.inputs.iter().copied().all(has_rank) && !has_rank(id.output(0)) {
+        return None;
+    }
     let (attrs, is_known) = (node.op.attrs(), |slot: usize| dims(graph, node.inputs[slot]));
     let text;
     let operations = match op {
