@@ -99,7 +99,8 @@ pub(crate) fn instantiate(
 
     let mut feeds = Vec::new();
     for (index, input) in signature.input_types().iter().enumerate() {
-        feeds.push(add_placeholder(&mut graph, registry, format!("_arg{index}"), input.dtype)?);
+        // No body uses such a name, yet a graph that comes back from a plugin may.
+        feeds.push(add_placeholder(&mut graph, registry, format!(".arg{index}"), input.dtype)?);
     }
     let (mut arguments, mut rest) = (HashMap::new(), &feeds[..]);
     for arg in &schema.inputs {

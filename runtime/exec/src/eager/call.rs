@@ -88,7 +88,7 @@ impl Context {
     ) -> Result<Subgraph> {
         let mut graph = Graph::with_library(library);
         let inputs = op.input_types().iter().enumerate().map(|(index, input)| {
-            add_placeholder(&mut graph, self.registry(), format!("_arg{index}"), input.dtype)
+            add_placeholder(&mut graph, self.registry(), format!(".arg{index}"), input.dtype)
         });
         let feeds: Vec<_> = inputs.collect::<Result<_>>()?;
         let mut spec = NodeSpec::new(op.name(), op.clone(), feeds.clone());

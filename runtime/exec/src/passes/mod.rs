@@ -5,7 +5,6 @@ mod inline;
 mod pipeline;
 mod plugins;
 mod prune;
-#[allow(dead_code)]
 mod rewriter;
 mod simplify;
 mod switches;
