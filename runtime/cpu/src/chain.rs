@@ -16,8 +16,9 @@ const BAND_VALUES: usize = 64 * 1024;
 /// A band with fewer pixels would not repay fetching the weights.
 const MIN_BAND_PIXELS: usize = 48;
 
-/// Neighbouring tasks both compute the lines that they share, so none is shorter than this.
-const MIN_TASK_LINES: usize = 7;
+/// Two tasks that meet inside an image both compute the lines that their windows share. That pays
+/// if between them they have this many lines for each shared one.
+const LINES_PER_SHARED_LINE: usize = 7;
 
 /// One step from NHWC images to NHWC images.
 #[derive(Clone, Copy)]
@@ -48,6 +49,11 @@ impl Layer<'_> {
 
     fn lines(&self) -> usize {
         volume(&[self.window.batch, self.window.rows.output])
+    }
+
+    /// The lines of the input that two neighbouring lines of the output both read.
+    fn shared_lines(&self) -> usize {
+        self.window.rows.span(1).saturating_sub(self.window.rows.stride)
     }
 
     fn cost(&self) -> usize {
@@ -115,8 +121,7 @@ impl Cpu<'_> {
 
         let cost = layers.iter().map(Layer::cost).fold(0, usize::saturating_add);
         let tasks = self.pool.task_count(cost);
-        let is_regular = |layer: &Layer| layer.line_len() > 0 && layer.window.rows.touches_input();
-        if last.lines() < MIN_TASK_LINES * tasks.min(threads) || !layers.iter().all(is_regular) {
+        if out.is_empty() || !suits_bands(layers, tasks.min(threads)) {
             return self.layer_by_layer(layers, input, out);
         }
         let tasks = tasks.min(last.window.batch.next_multiple_of(threads));
@@ -140,6 +145,17 @@ impl Cpu<'_> {
         first.run(self, &first.window, input, 0, &mut between)?;
         self.layer_by_layer(rest, &between, out)
     }
+}
+
+/// Whether `threads` threads had better go band by band than layer by layer.
+fn suits_bands(layers: &[Layer], threads: usize) -> bool {
+    let Window { batch, rows, cols, .. } = layers[layers.len() - 1].window;
+    let shared = layers.iter().skip(1).map(Layer::shared_lines).fold(1, usize::max);
+    let repeats_little = batch.is_multiple_of(threads)
+        || 2 * batch * rows.output / threads >= shared.saturating_mul(LINES_PER_SHARED_LINE);
+    repeats_little
+        && rows.output * cols.output >= MIN_BAND_PIXELS
+        && layers.iter().all(|layer| layer.line_len() > 0 && layer.window.rows.touches_input())
 }
 
 /// One thread's walk down the images.

@@ -2,11 +2,14 @@
 
 use crate::memory::{Floats, OutOfMemory};
 use crate::scratch::Scratch;
-use crate::simd::{Isa, Kernel, LANES, Vector};
+use crate::simd::{Isa, Kernel, LANES, Vector, prefetch};
 use crate::{Matrix, Pool};
 
 /// One row of a panel is one cache line.
 pub(crate) const PANEL_COLS: usize = 2 * LANES;
+
+/// Neighbouring panels share the source's pages, so this many rows go to all of them in turn.
+const BAND: usize = 4 * LANES;
 
 /// A matrix cut into contiguous panels of 16 columns, the last one padded with zeros.
 ///
@@ -79,8 +82,6 @@ struct Fill<'a> {
 impl Kernel for Fill<'_> {
     #[inline(always)]
     fn run<V: Vector>(self) {
-        // Neighbouring panels share the source's pages, so each band of rows goes to all of them.
-        const BAND: usize = 4 * LANES;
         let Self { matrix, first_panel, lines } = self;
         for first_row in (0..matrix.rows).step_by(BAND) {
             for (panel, lines) in (first_panel..).zip(lines.chunks_mut(matrix.rows)) {
@@ -99,7 +100,10 @@ fn copy_lines<V: Vector>(matrix: Matrix, [row, col]: [usize; 2], lines: &mut [[f
     let is_whole = col + PANEL_COLS <= matrix.cols;
     if is_whole && matrix.col_stride == 1 {
         for (row, line) in (row..).zip(lines) {
-            line.copy_from_slice(&matrix.data[row * matrix.row_stride + col..][..PANEL_COLS]);
+            let source = &matrix.data[row * matrix.row_stride + col..][..PANEL_COLS];
+            // The processor does not foresee reads in this order.
+            prefetch(source.as_ptr().wrapping_add(BAND.wrapping_mul(matrix.row_stride)));
+            line.copy_from_slice(source);
         }
     } else if is_whole && matrix.row_stride == 1 && lines.len() == LANES {
         for half in [0, LANES] {

@@ -151,13 +151,13 @@ fn pool<const N: usize>(cx: &mut KernelContext, attrs: &Attrs, pooling: Pooling)
 }
 
 /// A pooling window over tensors of rank `N`. Its plans are a geometry and the output's shape.
-struct Pooler<const N: usize> {
+pub(crate) struct Pooler<const N: usize> {
     sliding: Sliding<N>,
     sizes: [usize; N],
 }
 
 impl<const N: usize> Pooler<N> {
-    fn of(attrs: &Attrs) -> Result<Self> {
+    pub(crate) fn of(attrs: &Attrs) -> Result<Self> {
         let sliding = Sliding::<N>::of(attrs)?;
         let sizes: [usize; N] = sliding.layout.read_attr(attrs, "ksize")?;
         if sizes[0] != 1 || sliding.strides[0] != 1 {
@@ -166,7 +166,7 @@ impl<const N: usize> Pooler<N> {
         Ok(Self { sliding, sizes })
     }
 
-    fn across_pixels(&self, dims: [usize; N]) -> Result<(Volume, [usize; N])> {
+    pub(crate) fn across_pixels(&self, dims: [usize; N]) -> Result<(Volume, [usize; N])> {
         if self.sizes[N - 1] != 1 {
             return Err(error!(Unimplemented, "ksize must be 1 for the channels"));
         }

@@ -83,7 +83,7 @@ fn a_convolution_leaves_what_is_not_its_own() {
     check_ending("y = Relu(x) * weights<5>", "Conv2D Mul");
     check_ending("y = (x + weights<5>) / 0", "Conv2D RealDiv");
     check_ending("y1 = x; y2 = Relu(x)", "Conv2D Relu");
-    check_ending("y1 = Sigmoid(x); y2 = x * y1", "Conv2D Elementwise");
+    check_ending("y1 = Sigmoid(x); y2 = x * y1", "Conv2D Sigmoid Mul");
     check_fails_alike(&model(&expand("y = Relu(conv(input<1,4,4,3>, weights<1,1,2,5>))")));
     check_fails_alike(&model(&expand("y = conv(input<1,4,4,3>, weights<1,1,3,5>) + weights<4>")));
 }
@@ -100,7 +100,7 @@ fn padding() {
 
 #[test]
 fn squeeze_and_excitation() {
-    let block = "x = input<2,4,5,6>; mean = Mean{keep_dims=true}(x, [1,2])
+    let block = "x = input<2,7,5,6>; mean = Mean{keep_dims=true}(x, [1,2])
         gated = x * Sigmoid(conv(mean, weights<1,1,6,6>))";
     check(
         &format!("{block}; y = conv(gated, weights<1,1,6,3>)"),

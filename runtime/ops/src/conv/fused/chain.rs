@@ -8,7 +8,7 @@ use runnel_cpu::{Cpu, Layer, MAX_CHAIN, Pooling, Work};
 use smallvec::SmallVec;
 
 use super::{CONV_2D, Convolution, DEPTHWISE_CONV_2D, Fused, Kind, OPERANDS, Prepared};
-use crate::support::window::{Layout, Sliding, Volume};
+use crate::pool::Pooler;
 use crate::support::{CpuContext, exhausted};
 
 /// `layers` holds the name and the attributes of each op, and `operands` their further inputs.
@@ -24,13 +24,7 @@ struct Chain(Vec<Stage>);
 enum Stage {
     /// With the number of the op's input that is its filter.
     Convolve(Fused, usize),
-    Pool(Pooler),
-}
-
-struct Pooler {
-    pooling: Pooling,
-    sliding: Sliding<4>,
-    sizes: [usize; 4],
+    Pool(Pooler<4>, Pooling),
 }
 
 /// A stage whose input's shape is known.
@@ -51,8 +45,8 @@ impl Chain {
         let stages = layers.iter().map(|FunctionRef { name, attrs }| match name.as_str() {
             name if name == CONV_2D.name() => convolve(attrs, Kind::Grouped),
             name if name == DEPTHWISE_CONV_2D.name() => convolve(attrs, Kind::Depthwise),
-            "MaxPool" => Pooler::new(attrs, Pooling::Max).map(Stage::Pool),
-            "AvgPool" => Pooler::new(attrs, Pooling::Average).map(Stage::Pool),
+            "MaxPool" => Stage::pool(attrs, Pooling::Max),
+            "AvgPool" => Stage::pool(attrs, Pooling::Average),
             other => Err(invalid!("{other} cannot be a layer of a chain")),
         });
         let stages = stages.collect::<Result<_>>()?;
@@ -61,18 +55,10 @@ impl Chain {
     }
 }
 
-impl Pooler {
-    fn new(attrs: &Attrs, pooling: Pooling) -> Result<Self> {
-        let sliding = Sliding::<4>::of(attrs)?;
-        let sizes = sliding.layout.read_attr(attrs, "ksize")?;
-        let is_flat =
-            sliding.layout == Layout::Nhwc && sliding.is_spatial() && matches!(sizes, [1, _, _, 1]);
-        ensure!(is_flat, "a chain pools only over the height and width of NHWC images");
-        Ok(Self { pooling, sliding, sizes })
-    }
-
-    fn volume(&self, images: [usize; 4]) -> Result<Volume> {
-        self.sliding.volume(images, &self.sizes[1..])
+impl Stage {
+    fn pool(attrs: &Attrs, pooling: Pooling) -> Result<Self> {
+        ensure!(attrs.get("data_format") == Ok("NHWC"), "a chain pools only NHWC images");
+        Ok(Self::Pool(Pooler::of(attrs)?, pooling))
     }
 }
 
@@ -87,7 +73,7 @@ fn chain_shape(cx: &mut ShapeContext) -> Result<()> {
                     known(filter).map(|filter| Convolution::new(&sliding, kind, images, filter));
                 conv.transpose()?.map(|conv| conv.output_dims())
             }
-            Stage::Pool(pooler) => Some(pooler.volume(images)?.output_dims(images[3])),
+            Stage::Pool(pooler, _) => Some(pooler.across_pixels(images)?.1),
         };
     }
     cx.set_output(0, PartialShape::from(dims.map_or([None; 4], |dims| dims.map(Some))))
@@ -110,10 +96,10 @@ impl Chain {
                     dims = prepared.conv.output_dims();
                     Step::Convolve(prepared)
                 }
-                Stage::Pool(pooler) => {
-                    let volume = pooler.volume(dims)?;
-                    dims = volume.output_dims(dims[3]);
-                    Step::Pool(Layer { window: volume.plane, work: Work::Pool(pooler.pooling) })
+                Stage::Pool(pooler, pooling) => {
+                    let (volume, pooled) = pooler.across_pixels(dims)?;
+                    dims = pooled;
+                    Step::Pool(Layer { window: volume.plane, work: Work::Pool(*pooling) })
                 }
             });
         }

@@ -10,7 +10,7 @@ use crate::passes::fuse::Rewriter;
 use crate::passes::fuse::tensors::sole_reader;
 
 /// Images with fewer values than this stay in the cache anyway.
-const MIN_VALUES: usize = 128 * 1024;
+const MIN_VALUES: usize = 64 * 1024;
 
 pub(in crate::passes::fuse) fn fuse(graph: &mut Rewriter) -> Result<()> {
     graph.walk(|graph, middle| {

@@ -18,7 +18,7 @@ const DEPTHWISE: &str = "_RunnelDepthwiseConv2D";
 const GATED_CONV: &str = "_RunnelGatedConv2D";
 
 /// A gate is applied to the weights, which for fewer pixels is more work than it saves.
-const MIN_GATED_PIXELS: usize = 16;
+const MIN_GATED_PIXELS: usize = 32;
 
 /// A float convolution of NHWC images.
 struct Convolution {
