@@ -83,7 +83,7 @@ fn a_write_under_another_name_is_seen_in_the_same_run() {
 fn more_shapes_than_there_are_plans_all_get_their_own_results() {
     let session = session(SCALE);
     write(&session, "set", &[1.0]);
-    for len in (0..20_u16).cycle().take(700) {
+    for len in (0..40_u16).cycle().take(700) {
         let x = floats(&vec![0.5; len.into()]);
         assert_eq!(fetch(&session, &[("x", &x)], "count").unwrap(), [f32::from(len)]);
     }

@@ -17,7 +17,7 @@ use crate::Session;
 use crate::plan::Plan;
 
 /// Further shapes share a plan that knows none.
-const MAX_SHAPES: usize = 8;
+const MAX_SHAPES: usize = 32;
 
 /// A new plan costs as much as a few runs of a large model, or a hundred of a tiny one. It is
 /// made at most once in this many runs for shapes or variables that keep changing.
