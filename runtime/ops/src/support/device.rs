@@ -1,7 +1,6 @@
 //! The CPU as a device.
 
 use std::sync::Arc;
-use std::thread;
 
 use runnel_core::{CPU, Device, Error, error};
 use runnel_cpu::{OutOfMemory, Pool};
@@ -13,11 +12,7 @@ pub struct CpuDevice {
 
 impl CpuDevice {
     /// `threads` counts the caller's, so with one no thread is ever started.
-    ///
-    /// More threads than the process's affinity and its cgroup allow would only take turns.
     pub fn new(threads: usize) -> Self {
-        let threads =
-            thread::available_parallelism().map_or(threads, |most| threads.min(most.get()));
         Self { pool: Arc::new(Pool::new(threads)), ordinal: 0 }
     }
 

@@ -85,7 +85,7 @@ fn a_convolution_leaves_what_is_not_its_own() {
     check_ending("y1 = x; y2 = Relu(x)", "Conv2D Relu");
     check_ending("y1 = Sigmoid(x); y2 = x * y1", "Conv2D Sigmoid Mul");
     check_fails_alike(&model(&expand("y = Relu(conv(input<1,4,4,3>, weights<1,1,2,5>))")));
-    check_fails_alike(&model(&expand("y = conv(input<1,4,4,3>, weights<1,1,3,5>) + weights<4>")));
+    check_fails_alike(&model(&expand("y = conv(input<1,4,4,3>, input<1,1,3,5>) + weights<4>")));
 }
 
 #[test]
