@@ -161,8 +161,9 @@ unsafe fn compute<V: Vector>(
         Operation::Sqrt => each_lane!(x => x.sqrt()),
         Operation::Rsqrt => each_lane!(x => x.sqrt().recip()),
         Operation::Reciprocal => each!(x => one / x),
-        Operation::Relu => each!(x => x.at_least(zero)),
-        Operation::Relu6 => each!(x => x.at_least(zero).at_most(V::splat(6.0))),
+        // Zeros get the signs that the single ops give them, since a division would show another.
+        Operation::Relu => each!(x => x.at_least(zero) + zero),
+        Operation::Relu6 => each!(x => x.at_least(zero).at_most(V::splat(6.0)) + zero),
         Operation::Function(function) => {
             each!(x => x);
             // SAFETY: the caller vouches for the target.
@@ -173,8 +174,8 @@ unsafe fn compute<V: Vector>(
         Operation::Sub => each!(x, y => x - y),
         Operation::Mul => each!(x, y => x * y),
         Operation::Div => each!(x, y => x / y),
-        Operation::Maximum => each_lane!(x, y => if (x < y) | y.is_nan() { y } else { x }),
-        Operation::Minimum => each_lane!(x, y => if (y < x) | y.is_nan() { y } else { x }),
+        Operation::Maximum => each_lane!(x, y => if (x > y) | x.is_nan() { x } else { y }),
+        Operation::Minimum => each_lane!(x, y => if (x < y) | x.is_nan() { x } else { y }),
         Operation::Pow => each_lane!(x, y => x.powf(y)),
         Operation::Less => each!(x, y => x.if_less(y, one, zero)),
         Operation::LessEqual => each_lane!(x, y => if x <= y { 1.0 } else { 0.0 }),

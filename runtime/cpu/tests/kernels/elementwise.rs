@@ -57,7 +57,8 @@ fn reference(
         (Operation::Sqrt, [x]) => x.sqrt(),
         (Operation::Rsqrt, [x]) => 1.0 / x.sqrt(),
         (Operation::Reciprocal, [x]) => 1.0 / x,
-        (Operation::Relu, [x]) => x.clamp(0.0, f32::INFINITY),
+        (Operation::Relu | Operation::Relu6, &[x]) if x <= 0.0 => 0.0,
+        (Operation::Relu, &[x]) => x,
         (Operation::Relu6, [x]) => x.clamp(0.0, 6.0),
         (Operation::Function(which), &[x]) => function(which, x),
         (Operation::Scalar(function), &[x]) => function(x),
@@ -66,20 +67,9 @@ fn reference(
         (Operation::Mul, [x, y]) => x * y,
         (Operation::Div, [x, y]) => x / y,
         (Operation::Maximum | Operation::Minimum, [x, y]) if x.is_nan() || y.is_nan() => f32::NAN,
-        (Operation::Maximum, &[x, y]) => {
-            if y > x {
-                y
-            } else {
-                x
-            }
-        }
-        (Operation::Minimum, &[x, y]) => {
-            if y < x {
-                y
-            } else {
-                x
-            }
-        }
+        (Operation::Maximum, &[x, y]) if x > y => x,
+        (Operation::Minimum, &[x, y]) if x < y => x,
+        (Operation::Maximum | Operation::Minimum, &[_, y]) => y,
         (Operation::Pow, &[x, y]) => x.powf(y),
         (Operation::Less, [x, y]) => truth(x < y),
         (Operation::LessEqual, [x, y]) => truth(x <= y),

@@ -131,7 +131,7 @@ fn simplifications_change_no_bit() {
 #[test]
 fn fusions_change_only_rounding() {
     let mut ops = BTreeSet::new();
-    for seed in seeds(0..100) {
+    for seed in seeds(0..110) {
         let mut generator = Generator::new(seed, false);
         generator.stack();
         let fetches = generator.values.iter().map(|value| value.name.clone()).collect();
