@@ -101,7 +101,10 @@ own_programs() {
 # Bound lazily, so that an absent function costs only the checks that reach it.
 shared_object() {
   local command=("${compiler[@]}" -std=gnu11 -Werror=implicit-function-declaration)
-  if [[ $1 == *.cc ]]; then command=("${cpp_compiler[@]}" -std=gnu++17); fi
+  # TensorFlow's own filesystem header is valid only as C++.
+  if [[ $1 == *.cc ]] || { [[ -n ${3:-} ]] && grep -q filesystem_interface.h "$1"; }; then
+    command=("${cpp_compiler[@]}" -std=gnu++17 -x c++)
+  fi
   "${command[@]}" -g -shared -fPIC -pthread -Wl,-z,lazy -I"${3:-$root/runtime/include}" \
     -I"$checks/support" -I"$checks/plugins" "$1" -o "$2" -ldl -lm
 }
