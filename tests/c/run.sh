@@ -102,7 +102,7 @@ own_programs() {
 shared_object() {
   local command=("${compiler[@]}" -std=gnu11 -Werror=implicit-function-declaration)
   # TensorFlow's own filesystem header is valid only as C++.
-  if [[ $1 == *.cc ]] || { [[ -n ${3:-} ]] && grep -q filesystem_interface.h "$1"; }; then
+  if [[ $1 == *.cc || (-n ${3:-} && $1 == */diskfs*.c) ]]; then
     command=("${cpp_compiler[@]}" -std=gnu++17 -x c++)
   fi
   "${command[@]}" -g -shared -fPIC -pthread -Wl,-z,lazy -I"${3:-$root/runtime/include}" \
