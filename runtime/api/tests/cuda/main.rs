@@ -91,7 +91,10 @@ fn main() -> ExitCode {
         (all.iter().find(|scenario| scenario.name == name).expect("a scenario").run)();
         return ExitCode::SUCCESS;
     }
-    let trials =
-        all.into_iter().map(|it| Trial::test(format!("emulated::{}", it.name), move || it.check()));
+    let lacks_compiler = Command::new("g++").arg("--version").output().is_err();
+    let trials = all.into_iter().map(|it| {
+        Trial::test(format!("emulated::{}", it.name), move || it.check())
+            .with_ignored_flag(lacks_compiler)
+    });
     libtest_mimic::run(&Arguments::from_args(), trials.chain(nvrtc::trials()).collect()).exit_code()
 }
