@@ -135,10 +135,17 @@ pub(crate) trait Vector:
     fn mul_add(self, factor: Self, addend: Self) -> Self;
 
     /// The greater value, or `self` if either is NaN.
-    fn at_least(self, floor: Self) -> Self;
+    // This selects, since NEON's own maximum and minimum treat NaN in both operands alike.
+    #[inline(always)]
+    fn at_least(self, floor: Self) -> Self {
+        self.if_less(floor, floor, self)
+    }
 
     /// The lesser value, or `self` if either is NaN.
-    fn at_most(self, ceiling: Self) -> Self;
+    #[inline(always)]
+    fn at_most(self, ceiling: Self) -> Self {
+        ceiling.if_less(self, ceiling, self)
+    }
 
     /// `if self < bound { then } else { otherwise }`, lane by lane.
     fn if_less(self, bound: Self, then: Self, otherwise: Self) -> Self;

@@ -82,17 +82,6 @@ impl Vector for Neon {
         halves!(a = self, b = factor, c = addend => vfmaq_f32(c, a, b))
     }
 
-    // NEON's own maximum and minimum treat NaN in both operands alike, so these two select.
-    #[inline(always)]
-    fn at_least(self, floor: Self) -> Self {
-        self.if_less(floor, floor, self)
-    }
-
-    #[inline(always)]
-    fn at_most(self, ceiling: Self) -> Self {
-        ceiling.if_less(self, ceiling, self)
-    }
-
     #[inline(always)]
     fn if_less(self, bound: Self, then: Self, otherwise: Self) -> Self {
         halves!(a = self, b = bound, c = then, d = otherwise => vbslq_f32(vcltq_f32(a, b), c, d))

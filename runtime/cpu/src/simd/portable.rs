@@ -76,16 +76,6 @@ impl Vector for Portable {
     }
 
     #[inline(always)]
-    fn at_least(self, floor: Self) -> Self {
-        self.if_less(floor, floor, self)
-    }
-
-    #[inline(always)]
-    fn at_most(self, ceiling: Self) -> Self {
-        ceiling.if_less(self, ceiling, self)
-    }
-
-    #[inline(always)]
     fn if_less(self, bound: Self, then: Self, otherwise: Self) -> Self {
         Self::from_fn(|i| if self.0[i] < bound.0[i] { then.0[i] } else { otherwise.0[i] })
     }
